@@ -1,0 +1,1 @@
+"""The commands: flags and wiring, nothing else."""

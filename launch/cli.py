@@ -1,0 +1,63 @@
+"""What every command shares: one-line errors, and a terminal free of library noise."""
+
+import faulthandler
+import os
+import signal
+import sys
+from collections.abc import Callable
+from typing import NoReturn
+
+from absl import app, flags
+
+from pe_agents.errors import ConfigError, Error, Interrupted
+
+_VERBOSE = flags.DEFINE_bool("verbose", False, "Show the libraries' messages, and tracebacks.")
+
+
+def run(main: Callable[[], None]) -> NoReturn:
+    """Exits with 2 for bad input, 1 for a failed run, and 128 + n after signal n."""
+    app.run(lambda _: _guarded(main), flags_parser=_parse_flags)
+    raise AssertionError("absl exits")
+
+
+def _parse_flags(argv: list[str]) -> list[str]:
+    try:
+        remaining = flags.FLAGS(argv)
+    except flags.Error as error:
+        _fail(f"{error} (see --help)", 2)
+    if len(remaining) > 1:
+        _fail(f"unexpected argument {remaining[1]!r} (see --help)", 2)
+    return remaining
+
+
+def _guarded(main: Callable[[], None]) -> None:
+    if not _VERBOSE.value:
+        _silence_native_code()
+    try:
+        main()
+    except Interrupted as stop:
+        print(stop, file=sys.stderr)
+        sys.exit(128 + stop.signal_number)
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
+    except Error as error:
+        if _VERBOSE.value:
+            raise
+        _fail(str(error), 2 if isinstance(error, ConfigError) else 1)
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    print(f"error: {message}", file=sys.stderr)
+    sys.exit(status)
+
+
+def _silence_native_code() -> None:
+    """TensorFlow, Reverb and ALE write to descriptor 2 whatever their log levels say.
+
+    Python's own stderr moves to a copy of it, and still reports any crash.
+    """
+    sys.stderr.flush()
+    sys.stderr = open(os.dup(2), "w", buffering=1, errors="backslashreplace")  # noqa: SIM115
+    with open(os.devnull, "w") as null:
+        os.dup2(null.fileno(), 2)
+    faulthandler.enable(sys.stderr)

@@ -1,0 +1,27 @@
+"""Scores a trained policy on new games, beside its config's yardsticks.
+
+python -m launch.evaluate --policy=runs/my_run --episodes=1000
+"""
+
+from absl import flags
+
+import pe_agents
+from launch import cli
+
+POLICY = flags.DEFINE_string("policy", None, "A run folder.", required=True)
+EPISODES = flags.DEFINE_integer("episodes", None, "Default: the run's Evaluation.episodes.")
+SEED = flags.DEFINE_integer("seed", 0, "Picks the games.")
+GIN_PARAMS = flags.DEFINE_multi_string("gin_param", [], "A binding that overrides the run's.")
+
+
+def main() -> None:
+    from pe_agents.analysis import scoreboard
+
+    results = pe_agents.evaluate(
+        POLICY.value, GIN_PARAMS.value, episodes=EPISODES.value, seed=SEED.value
+    )
+    print(scoreboard.render(results))
+
+
+if __name__ == "__main__":
+    cli.run(main)

@@ -1,0 +1,21 @@
+"""Writes a run's latest weights as a SavedModel that loads with TensorFlow alone.
+
+python -m launch.export --policy=runs/my_run --output=my_policy
+"""
+
+from absl import flags
+
+import pe_agents
+from launch import cli
+
+POLICY = flags.DEFINE_string("policy", None, "A run folder, finished or not.", required=True)
+OUTPUT = flags.DEFINE_string("output", None, "A new folder.", required=True)
+
+
+def main() -> None:
+    pe_agents.export(POLICY.value, OUTPUT.value)
+    print(f"Export: {OUTPUT.value}")
+
+
+if __name__ == "__main__":
+    cli.run(main)

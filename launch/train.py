@@ -1,0 +1,37 @@
+"""Trains an agent, or resumes its run.
+
+python -m launch.train --gin_file=bandit/pe_pooling.gin --steps=600000
+python -m launch.train --gin_file=swarm/atari.gin --gin_file=agents/voting.gin --env=ALE/Pong-v5
+"""
+
+from absl import flags
+
+import pe_agents
+from launch import cli
+
+GIN_FILES = flags.DEFINE_multi_string("gin_file", [], "A config; later ones override earlier.")
+GIN_PARAMS = flags.DEFINE_multi_string("gin_param", [], "A binding that overrides the files.")
+ROOT_DIR = flags.DEFINE_string("root_dir", None, "The run folder. Default: one under runs/.")
+SEED = flags.DEFINE_integer("seed", None, "Overrides the config's seed.")
+STEPS = flags.DEFINE_integer("steps", None, "Overrides the config's environment steps.")
+ENV = flags.DEFINE_string("env", None, "A Gymnasium id, such as my_module:MyEnv-v0.")
+NAME = flags.DEFINE_string("name", None, "The agent's name in reports.")
+DRY_RUN = flags.DEFINE_bool("dry_run", False, "Check and describe the run; write nothing.")
+
+
+def main() -> None:
+    config = (GIN_FILES.value, GIN_PARAMS.value)
+    options = {"seed": SEED.value, "steps": STEPS.value, "env": ENV.value}
+    if DRY_RUN.value:
+        print(pe_agents.dry_run(*config, **options))
+        return
+    summary = pe_agents.train(*config, **options, root_dir=ROOT_DIR.value, name=NAME.value)
+    speed = summary["steps_per_second"]
+    print(f"{summary['env_steps']:,} steps" + (f" at {speed:,.0f} a second" if speed else ""))
+    scores = {key.removeprefix("eval_"): summary[key] for key in summary if key.startswith("eval_")}
+    print("Evaluation:", ", ".join(f"{name} {value:.4g}" for name, value in scores.items()))
+    print(f"Export: {summary['root_dir']}/policy")
+
+
+if __name__ == "__main__":
+    cli.run(main)

@@ -1,0 +1,33 @@
+"""Keras layers and Q-networks. Nothing here imports the rest of the project.
+
+A Q-network factory takes `(observation_spec, num_actions, num_heads)` and returns a
+`keras.Model` from observations to Q-values `[batch, heads, actions]`. An action that
+cannot be played has the value `-inf`.
+"""
+
+from networks.equivariant import Individual, IndividualPooling, Pooling, SelfAttention
+from networks.heads import HeadDense, ScaleGradient
+from networks.multi_head import multi_head_network
+from networks.set_networks import (
+    attention_network,
+    individual_network,
+    pooling_network,
+    vanilla_network,
+)
+from networks.torsos import cnn_torso, mlp_torso
+
+__all__ = [
+    "HeadDense",
+    "Individual",
+    "IndividualPooling",
+    "Pooling",
+    "ScaleGradient",
+    "SelfAttention",
+    "attention_network",
+    "cnn_torso",
+    "individual_network",
+    "mlp_torso",
+    "multi_head_network",
+    "pooling_network",
+    "vanilla_network",
+]

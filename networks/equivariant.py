@@ -1,0 +1,136 @@
+"""Permutation-equivariant layers (Xu et al. 2024, section IV).
+
+Each maps a set `[batch, elements, features]` of any size to `[batch, elements, units]`,
+and takes a Keras mask `[batch, elements]` that is false on padding. Stacks and sums of
+them are equivariant too (Theorem III.1).
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from networks.base import Layer, dense, serializable
+
+
+def _fill_padding(x: tf.Tensor, mask: tf.Tensor | None, value: float) -> tf.Tensor:
+    if mask is None:
+        return x
+    return tf.where(mask[..., None], x, tf.constant(value, x.dtype))
+
+
+def _sum(x: tf.Tensor, mask: tf.Tensor | None) -> tf.Tensor:
+    return tf.reduce_sum(_fill_padding(x, mask, 0), axis=-2, keepdims=True)
+
+
+def _mean(x: tf.Tensor, mask: tf.Tensor | None) -> tf.Tensor:
+    return _sum(x, mask) / tf.maximum(_sum(tf.ones_like(x[..., :1]), mask), 1)
+
+
+def _max(x: tf.Tensor, mask: tf.Tensor | None) -> tf.Tensor:
+    lowest = x.dtype.min
+    largest = tf.reduce_max(_fill_padding(x, mask, lowest), axis=-2, keepdims=True)
+    return tf.where(largest > lowest, largest, tf.zeros_like(largest))  # An empty set.
+
+
+_POOLINGS = {"mean": _mean, "max": _max, "sum": _sum}
+
+
+@serializable
+class Individual(Layer):
+    """One dense layer, shared by all elements (Xu et al. 2024, eq. 2)."""
+
+    def __init__(
+        self, units: int, activation: str | None = None, use_bias: bool = True, **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        self.dense = dense(units, activation, use_bias)
+
+    def call(self, inputs: tf.Tensor) -> tf.Tensor:
+        return self.dense(inputs)
+
+
+@serializable
+class Pooling(Layer):
+    """A dense layer on the pooled set, given to every element (Xu et al. 2024, eq. 3).
+
+    `pooling` is "mean", "max" or "sum", or several of them, which are concatenated.
+    """
+
+    def __init__(
+        self,
+        units: int,
+        pooling: str | Sequence[str] = "mean",
+        activation: str | None = None,
+        use_bias: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.poolings = (pooling,) if isinstance(pooling, str) else tuple(pooling)
+        if not self.poolings or not set(self.poolings) <= set(_POOLINGS):
+            raise ValueError(f"pooling must be among {list(_POOLINGS)}, not {pooling!r}")
+        self.dense = dense(units, activation, use_bias)
+
+    def call(self, inputs: tf.Tensor, mask: tf.Tensor | None = None) -> tf.Tensor:
+        pooled = tf.concat([_POOLINGS[name](inputs, mask) for name in self.poolings], -1)
+        return self.dense(pooled) + tf.zeros_like(inputs[..., :1])
+
+
+@serializable
+class IndividualPooling(Layer):
+    """The sum of an `Individual` and a `Pooling` layer (Xu et al. 2024, eq. 4)."""
+
+    def __init__(
+        self,
+        units: int,
+        pooling: str | Sequence[str] = "mean",
+        activation: str | None = None,
+        use_bias: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.individual = Individual(units, use_bias=use_bias)
+        self.pooling = Pooling(units, pooling, use_bias=False)
+        self.activation = keras.activations.get(activation)
+
+    def call(self, inputs: tf.Tensor, mask: tf.Tensor | None = None) -> tf.Tensor:
+        return self.activation(self.individual(inputs) + self.pooling(inputs, mask=mask))
+
+
+@serializable
+class SelfAttention(Layer):
+    """Scaled dot-product self-attention (Xu et al. 2024, fig. 2c).
+
+    The output has `num_heads * value_dim` units: unlike Keras' `MultiHeadAttention`,
+    and like the paper's layer, it has no output projection.
+    """
+
+    def __init__(
+        self,
+        key_dim: int,
+        value_dim: int | None = None,
+        num_heads: int = 1,
+        activation: str | None = None,
+        use_bias: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.key_dim = key_dim
+        self.num_heads = num_heads
+        self.query = dense(num_heads * key_dim, use_bias=use_bias)
+        self.key = dense(num_heads * key_dim, use_bias=use_bias)
+        self.value = dense(num_heads * (value_dim or key_dim), use_bias=use_bias)
+        self.activation = keras.activations.get(activation)
+
+    def call(self, inputs: tf.Tensor, mask: tf.Tensor | None = None) -> tf.Tensor:
+        inputs = _fill_padding(inputs, mask, 0)
+        query, key, value = (
+            tf.stack(tf.split(projection(inputs), self.num_heads, axis=-1))
+            for projection in (self.query, self.key, self.value)
+        )
+        logits = tf.matmul(query, key, transpose_b=True) / self.key_dim**0.5
+        if mask is not None:
+            logits = tf.where(mask[..., None, :], logits, logits.dtype.min)
+        attended = tf.matmul(tf.nn.softmax(logits), value)
+        return self.activation(tf.concat(tf.unstack(attended), axis=-1))

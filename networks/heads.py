@@ -1,0 +1,45 @@
+"""Layers for K heads on one torso, computed together."""
+
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from networks.base import Layer, fan_in_uniform, serializable
+
+
+@serializable
+class ScaleGradient(Layer):
+    """The identity, with its gradient multiplied by `scale`."""
+
+    def __init__(self, scale: float, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.scale = scale
+
+    def call(self, inputs: tf.Tensor) -> tf.Tensor:
+        @tf.custom_gradient
+        def identity(x: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
+            return tf.identity(x), lambda gradient: gradient * self.scale
+
+        return identity(inputs)
+
+
+@serializable
+class HeadDense(keras.layers.Layer):
+    """A dense layer for each head: `[batch, heads, features] -> [batch, heads, units]`."""
+
+    def __init__(self, units: int, activation: str | None = None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.units = units
+        self.activation = keras.activations.get(activation)
+
+    def build(self, input_shape: tf.TensorShape) -> None:
+        _, heads, features = input_shape
+        self.kernel = self.add_weight(
+            "kernel", [heads, features, self.units], initializer=fan_in_uniform(heads)
+        )
+        self.bias = self.add_weight("bias", [heads, self.units], initializer="zeros")
+
+    def call(self, inputs: tf.Tensor) -> tf.Tensor:
+        return self.activation(tf.einsum("bkf,kfu->bku", inputs, self.kernel) + self.bias)

@@ -1,0 +1,44 @@
+"""The ensemble's Q-network: K heads on a shared torso (Chourasia 2018, fig. 7.1)."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import keras
+import tensorflow as tf
+
+from networks.base import dense
+from networks.heads import HeadDense, ScaleGradient
+from networks.torsos import cnn_torso, is_image, mlp_torso
+
+Torso = Callable[[tf.Tensor, tf.TensorSpec], tf.Tensor]
+
+
+def multi_head_network(
+    observation_spec: tf.TensorSpec | Mapping[str, tf.TensorSpec],
+    num_actions: int,
+    num_heads: int = 1,
+    *,
+    head_units: Sequence[int] = (128,),
+    image_torso: Torso = cnn_torso,
+    vector_torso: Torso = mlp_torso,
+) -> keras.Model:
+    """Builds `num_heads` MLPs, with hidden layers `head_units`, on one torso.
+
+    Each entry of a dict observation gets a torso, and their features are concatenated.
+    The torso's gradient is scaled by 1/K, so that its step does not grow with K.
+    """
+    inputs = tf.nest.map_structure(
+        lambda spec: keras.Input(spec.shape, dtype=spec.dtype), observation_spec
+    )
+    features = [
+        (image_torso if is_image(spec) else vector_torso)(x, spec)
+        for x, spec in zip(tf.nest.flatten(inputs), tf.nest.flatten(observation_spec), strict=True)
+    ]
+    x = keras.layers.Concatenate()(features) if len(features) > 1 else features[0]
+    x = ScaleGradient(1 / num_heads)(x)
+
+    (units, activation), *later = [*((u, "relu") for u in head_units), (num_actions, None)]
+    # The heads' first layers share their input, so together they are one wide layer.
+    x = keras.layers.Reshape([num_heads, units])(dense(num_heads * units, activation)(x))
+    for units, activation in later:
+        x = HeadDense(units, activation)(x)
+    return keras.Model(inputs, x, name="multi_head_network")

@@ -1,0 +1,85 @@
+"""Torsos: `(keras input, its spec) -> features [batch, features]`."""
+
+from collections.abc import Sequence
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from networks.base import dense, fan_in_uniform
+
+# (filters, kernel size, stride) of each convolution.
+NATURE_CONVOLUTIONS = ((32, 8, 4), (64, 4, 2), (64, 3, 1))  # Mnih et al. 2015.
+SMALL_CONVOLUTIONS = ((16, 3, 1),)  # Young and Tian 2019, for MinAtar's grids.
+_SMALLEST_NATURE_IMAGE = 36
+_SMALLEST_IMAGE = 5
+_LARGEST_USEFUL_BOUND = 1e4  # Environments write "unbounded" as a huge number.
+
+
+def _bounds(spec: tf.TensorSpec) -> tuple[np.ndarray, np.ndarray]:
+    unbounded = (0, 255) if spec.dtype == tf.uint8 else (-np.inf, np.inf)
+    low = np.asarray(getattr(spec, "minimum", unbounded[0]), np.float64)
+    high = np.asarray(getattr(spec, "maximum", unbounded[1]), np.float64)
+    return low, high
+
+
+def _rescale(x: tf.Tensor, spec: tf.TensorSpec, lowest: float) -> tf.Tensor:
+    """Maps entries with useful bounds to [lowest, 1], and leaves the others."""
+    low, high = _bounds(spec)
+    useful = (np.maximum(abs(low), abs(high)) <= _LARGEST_USEFUL_BOUND) & (low < high)
+    low, high = np.where(useful, low, lowest), np.where(useful, high, 1)
+    scale = (1 - lowest) / (high - low)
+    return keras.layers.Rescaling(scale.tolist(), (lowest - low * scale).tolist())(x)
+
+
+def mlp_torso(x: tf.Tensor, spec: tf.TensorSpec, units: Sequence[int] = (128,)) -> tf.Tensor:
+    """Dense ReLU layers. An integer scalar is a category; anything else is flattened."""
+    low, high = _bounds(spec)
+    if spec.shape.rank == 0 and spec.dtype.is_integer and np.isfinite(high - low):
+        x = keras.layers.CategoryEncoding(int(high - low) + 1, "one_hot")(
+            keras.layers.Reshape([1])(x - int(low))
+        )
+    else:
+        x = keras.layers.Flatten()(_rescale(x, spec, lowest=-1))
+    for width in units:
+        x = dense(width, "relu")(x)
+    return x
+
+
+def cnn_torso(
+    x: tf.Tensor,
+    spec: tf.TensorSpec,
+    convolutions: Sequence[tuple[int, int, int]] | None = None,
+) -> tf.Tensor:
+    """ReLU convolutions: the Nature CNN, or a small one on images too small for it."""
+    if spec.shape.rank not in (2, 3):
+        raise ValueError(f"a CNN needs an image, not an observation of shape {spec.shape}")
+    x = _rescale(x, spec, lowest=0)
+    if spec.shape.rank == 2:
+        x = keras.layers.Reshape([*spec.shape, 1])(x)
+    elif _has_channels_first(spec):
+        x = keras.layers.Permute([2, 3, 1])(x)
+    if convolutions is None:
+        is_large = min(x.shape[1:3]) >= _SMALLEST_NATURE_IMAGE
+        convolutions = NATURE_CONVOLUTIONS if is_large else SMALL_CONVOLUTIONS
+    for filters, size, stride in convolutions:
+        x = keras.layers.Conv2D(
+            filters, size, stride, activation="relu", kernel_initializer=fan_in_uniform()
+        )(x)
+    return keras.layers.Flatten()(x)
+
+
+def _has_channels_first(spec: tf.TensorSpec) -> bool:
+    return spec.shape[0] < _SMALLEST_IMAGE <= spec.shape[-1]
+
+
+def is_image(spec: tf.TensorSpec) -> bool:
+    """Whether `spec` is a grid with channels, or a large grid of bytes without."""
+    if spec.shape.rank == 3:
+        sides = spec.shape[1:] if _has_channels_first(spec) else spec.shape[:2]
+        return min(sides) >= _SMALLEST_IMAGE
+    return (
+        spec.shape.rank == 2
+        and spec.dtype == tf.uint8
+        and min(spec.shape) >= _SMALLEST_NATURE_IMAGE
+    )

@@ -1,0 +1,30 @@
+"""Agents that explore well: equivariant DQN for bandits, and Optimal Swarm DQN.
+
+Importing this package loads no TensorFlow: each part is imported when first used.
+"""
+
+import importlib
+from typing import Any
+
+from pe_agents.api import dry_run, evaluate, export, train
+from pe_agents.errors import ConfigError, Error, Interrupted, RunError
+
+__version__ = "0.1.0"
+__all__ = [
+    "ConfigError",
+    "Error",
+    "Interrupted",
+    "RunError",
+    "dry_run",
+    "evaluate",
+    "export",
+    "train",
+]
+
+_SUBPACKAGES = ("agents", "bandits", "envs", "replay", "rules")
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBPACKAGES:
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,92 @@
+"""The two kinds of agent that a gin file can pick."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import NamedTuple
+
+import gin
+import keras
+import tensorflow as tf
+from tf_agents.agents import DqnAgent, TFAgent
+from tf_agents.agents.dqn.dqn_agent import DdqnAgent
+from tf_agents.trajectories import TimeStep
+from tf_agents.typing import types
+
+from pe_agents.agents.backups import SampledBackup
+from pe_agents.agents.ensemble import EnsembleAgent, Rules
+from pe_agents.agents.policies import CollectPolicy, Exploration
+from pe_agents.agents.q_network import NetworkFactory, QNetwork
+from pe_agents.errors import ConfigError
+from pe_agents.rules import Rule, greedy_actions
+
+
+@dataclasses.dataclass(frozen=True)
+class Ingredients:
+    """What a run gives to either kind of agent."""
+
+    time_step_spec: TimeStep
+    action_spec: types.BoundedTensorSpec
+    network: NetworkFactory
+    optimizer: keras.optimizers.Optimizer
+    backup: SampledBackup
+    exploration: Exploration
+    target_update_period: int
+    seed: int
+
+    def q_network(self, num_heads: int | None) -> QNetwork:
+        return QNetwork(self.time_step_spec.observation, self.action_spec, self.network, num_heads)
+
+
+class AgentParts(NamedTuple):
+    """What a run needs back."""
+
+    agent: TFAgent
+    collect_policy: CollectPolicy
+    evaluation_rule: Rule
+
+
+AgentFactory = Callable[[Ingredients], AgentParts]
+
+
+@gin.configurable(module="pe_agents", denylist=["given"])
+def ensemble_dqn(given: Ingredients, num_heads: int = 5) -> AgentParts:
+    """An `EnsembleAgent` under the configured `Rules`."""
+    rules = Rules()
+    agent = EnsembleAgent(
+        given.time_step_spec,
+        given.action_spec,
+        given.q_network(num_heads),
+        given.optimizer,
+        target_update_period=given.target_update_period,
+        rules=rules,
+        backup=given.backup,
+        exploration=given.exploration,
+        seed=given.seed,
+    )
+    return AgentParts(agent, agent.collect_policy, rules.evaluation)
+
+
+@gin.configurable(module="pe_agents", denylist=["given"])
+def stock_dqn(given: Ingredients, double: bool = False) -> AgentParts:
+    """TF-Agents' own `DqnAgent`, or with `double` its `DdqnAgent`."""
+    if not isinstance(given.backup, SampledBackup) or given.backup.sum_over_batch:
+        raise ConfigError("stock_dqn supports only a SampledBackup without sum_over_batch")
+    specs = (given.time_step_spec, given.action_spec)
+    online, target = given.q_network(None), given.q_network(None)
+    given.optimizer.build(online.model.trainable_weights)
+    agent = (DdqnAgent if double else DqnAgent)(
+        *specs,
+        q_network=online,
+        target_q_network=target,
+        optimizer=given.optimizer,
+        epsilon_greedy=given.exploration.final_epsilon,
+        n_step_update=given.backup.n_step,
+        gamma=given.backup.gamma,
+        td_errors_loss_fn=given.backup.td_loss,
+        target_update_period=given.target_update_period,
+        train_step_counter=tf.Variable(0, dtype=tf.int64, trainable=False, name="updates"),
+    )
+    agent.initialize()
+    # The agent's own ε-greedy policy draws from state that no checkpoint holds.
+    policy = CollectPolicy(*specs, online, target, greedy_actions, given.exploration, given.seed)
+    return AgentParts(agent, policy, greedy_actions)

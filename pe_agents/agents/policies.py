@@ -1,0 +1,143 @@
+"""Policies whose randomness a seed fixes and a checkpoint holds."""
+
+import dataclasses
+from typing import Any
+
+import gin
+import tensorflow as tf
+from tf_agents.policies import tf_policy
+from tf_agents.specs import tensor_spec
+from tf_agents.trajectories import PolicyStep, TimeStep
+from tf_agents.typing import types
+
+from pe_agents import seeds
+from pe_agents.agents.q_network import QNetwork
+from pe_agents.errors import require_integer, require_number
+from pe_agents.rules import Rule, vote_actions
+from pe_agents.rules.selection import value_of
+
+
+@gin.configurable(module="pe_agents")
+@dataclasses.dataclass(frozen=True)
+class Exploration:
+    """A linear ε schedule, and the chance that a head learns from another's transition."""
+
+    initial_epsilon: float = 1.0
+    final_epsilon: float = 0.01
+    decay_steps: int = 10_000
+    mask_probability: float = 0.5
+
+    def __post_init__(self) -> None:
+        require_integer("Exploration.decay_steps", self.decay_steps)
+        for name in ("initial_epsilon", "final_epsilon", "mask_probability"):
+            require_number(f"Exploration.{name}", getattr(self, name), high=1)
+
+
+class SeededPolicy(tf_policy.TFPolicy):
+    """A policy that draws from its own generator, and so ignores `action`'s `seed`."""
+
+    def __init__(
+        self, time_step_spec: TimeStep, action_spec: types.TensorSpec, seed: int, **kwargs: Any
+    ) -> None:
+        super().__init__(time_step_spec, action_spec, clip=False, **kwargs)
+        self.rng = seeds.generator(seed, "policy")
+
+    def reseed(self, seed: int) -> None:
+        seeds.reseed(self.rng, seed, "policy")
+
+    def _pick_among(self, candidates: tf.Tensor) -> tf.Tensor:
+        """One of each row's `candidates [batch, actions]`, uniformly."""
+        noise = self.rng.uniform(tf.shape(candidates))
+        return tf.argmax(tf.where(candidates, noise, -1), -1, self.action_spec.dtype)
+
+    def _epsilon_greedy(
+        self, q_values: tf.Tensor, action: tf.Tensor, epsilon: float | tf.Tensor
+    ) -> tf.Tensor:
+        """`action` or one that no head tells from it; with chance ε, any playable one."""
+        tied = tf.reduce_all(q_values == value_of(q_values, action[:, None])[..., None], axis=1)
+        playable = q_values[:, 0] > float("-inf")
+        explores = self.rng.uniform(tf.shape(action)) < epsilon
+        return self._pick_among(tf.where(explores[:, None], playable, tied))
+
+
+class EvaluationPolicy(SeededPolicy):
+    """Plays the action that `rule` gives the first head; by default, the heads' vote."""
+
+    def __init__(
+        self,
+        time_step_spec: TimeStep,
+        action_spec: types.TensorSpec,
+        q_network: QNetwork,
+        rule: Rule = vote_actions,
+        epsilon: float = 0.0,
+        seed: int = 0,
+    ) -> None:
+        super().__init__(time_step_spec, action_spec, seed)
+        self.q_network = q_network
+        self.rule = rule
+        self._epsilon = epsilon
+
+    def decide(self, observation: types.NestedTensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """The action `[batch]`, free of any randomness, and the Q-values behind it."""
+        q_values = self.q_network.model(observation)
+        return self.rule(q_values, q_values)[:, 0], q_values
+
+    def _action(self, time_step: TimeStep, policy_state: Any, seed: Any = None) -> PolicyStep:
+        action, q_values = self.decide(time_step.observation)
+        return PolicyStep(self._epsilon_greedy(q_values, action, self._epsilon), policy_state)
+
+
+class CollectPolicy(SeededPolicy):
+    """ε-greedy around the action that `rule` gives the acting head.
+
+    The policy state is each environment's acting head, drawn anew at an episode's first
+    step. The info is the transition's mask: the heads that may learn from it.
+    """
+
+    def __init__(
+        self,
+        time_step_spec: TimeStep,
+        action_spec: types.TensorSpec,
+        q_network: QNetwork,
+        target_network: QNetwork,
+        rule: Rule,
+        exploration: Exploration,
+        seed: int = 0,
+    ) -> None:
+        self._num_heads = q_network.num_heads
+        super().__init__(
+            time_step_spec,
+            action_spec,
+            seed,
+            policy_state_spec=tensor_spec.BoundedTensorSpec(
+                [], tf.int64, 0, self._num_heads - 1, "acting_head"
+            ),
+            info_spec=tf.TensorSpec([self._num_heads], tf.bool, "head_mask"),
+        )
+        self.q_network = q_network
+        self.target_network = target_network
+        self._rule = rule
+        self._exploration = exploration
+        self.env_steps = tf.Variable(0, dtype=tf.int64, trainable=False, name="env_steps")
+
+    def epsilon(self) -> tf.Tensor:
+        schedule = self._exploration
+        left = tf.maximum(1 - tf.cast(self.env_steps, tf.float32) / schedule.decay_steps, 0)
+        return schedule.final_epsilon + left * (schedule.initial_epsilon - schedule.final_epsilon)
+
+    def _get_initial_state(self, batch_size: types.Int | None) -> tf.Tensor:
+        shape = [] if batch_size is None else [batch_size]
+        if self._num_heads == 1:
+            return tf.zeros(shape, tf.int64)
+        return self.rng.uniform(shape, 0, self._num_heads, tf.int64)
+
+    def _action(self, time_step: TimeStep, policy_state: tf.Tensor, seed: Any = None) -> PolicyStep:
+        q_values = self.q_network.model(time_step.observation)
+        actions = self._rule(q_values, self.target_network.model(time_step.observation))
+        action = self._epsilon_greedy(q_values, value_of(actions, policy_state), self.epsilon())
+        self.env_steps.assign_add(tf.size(action, tf.int64))
+
+        mask = tf.one_hot(policy_state, self._num_heads, True, False)
+        if self._num_heads > 1:
+            mask |= self.rng.uniform(tf.shape(mask)) < self._exploration.mask_probability
+        return PolicyStep(action, policy_state, mask)

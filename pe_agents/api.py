@@ -1,0 +1,99 @@
+"""What the commands do, as functions.
+
+Each replaces gin's global configuration for the length of the call.
+"""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pe_agents import runtime
+from pe_agents.training.request import Request
+
+if TYPE_CHECKING:
+    import numpy as np
+
+PathLike = str | os.PathLike[str]
+
+
+def train(
+    gin_files: PathLike | Sequence[PathLike],
+    gin_params: str | Sequence[str] = (),
+    *,
+    root_dir: PathLike | None = None,
+    seed: int | None = None,
+    steps: int | None = None,
+    env: str | None = None,
+    name: str | None = None,
+    quiet: bool = False,
+) -> dict[str, Any]:
+    """Trains, or resumes, the run in `root_dir`.
+
+    Args:
+        gin_files: Looked up in the working folder, then among the shipped files.
+        gin_params: Bindings that override the files.
+        root_dir: By default a folder under `runs/`, named after the other arguments.
+        seed: Overrides `Experiment.seed`.
+        steps: Overrides `Experiment.steps`, which counts environment steps.
+        env: A Gymnasium id that overrides `Experiment.environment`.
+        name: What reports call this agent. By default, the files and bindings.
+        quiet: Prints nothing.
+
+    Returns:
+        The run's summary, as in `summary.json`, and its folder under "root_dir".
+
+    Raises:
+        ConfigError: Before any training, if the request cannot be met.
+        RunError: If training cannot go on.
+        Interrupted: After SIGTERM or Ctrl-C, once a checkpoint is written.
+    """
+    request = Request.create(gin_files, gin_params, seed=seed, steps=steps, env=env, name=name)
+    runtime.load_libraries()
+    from pe_agents.training import session
+
+    return session.train(request, None if root_dir is None else Path(root_dir), quiet)
+
+
+def dry_run(
+    gin_files: PathLike | Sequence[PathLike],
+    gin_params: str | Sequence[str] = (),
+    *,
+    seed: int | None = None,
+    steps: int | None = None,
+    env: str | None = None,
+) -> str:
+    """Checks all that `train` would, writes nothing, and describes the run."""
+    request = Request.create(gin_files, gin_params, seed=seed, steps=steps, env=env)
+    runtime.load_libraries()
+    from pe_agents.training import preview
+
+    return preview.describe(request)
+
+
+def evaluate(
+    policy: PathLike,
+    gin_params: str | Sequence[str] = (),
+    *,
+    episodes: int | None = None,
+    seed: int = 0,
+) -> "dict[str, dict[str, np.ndarray]]":
+    """Plays a run's latest weights, and its config's yardsticks, on the same games.
+
+    The games are new: the evaluations during training used others.
+
+    Returns:
+        For "agent" and each yardstick, each score (such as "return") of each episode.
+    """
+    runtime.load_libraries()
+    from pe_agents.training import trained
+
+    return trained.evaluate(Path(policy), gin_params, episodes, seed)
+
+
+def export(policy: PathLike, output: PathLike) -> None:
+    """Writes a run's latest weights as a SavedModel to the new folder `output`."""
+    runtime.load_libraries()
+    from pe_agents.training import trained
+
+    trained.export(Path(policy), Path(output))

@@ -1,0 +1,20 @@
+"""Batched environments behind one interface."""
+
+from pe_agents.envs.atari import Atari
+from pe_agents.envs.bandit import BernoulliBandit, one_good_arm, uniform_rates
+from pe_agents.envs.gymnasium_adapter import Gymnasium
+from pe_agents.envs.interface import Environment, Step
+from pe_agents.envs.registry import make
+from pe_agents.envs.tensor_environment import TensorEnvironment
+
+__all__ = [
+    "Atari",
+    "BernoulliBandit",
+    "Environment",
+    "Gymnasium",
+    "Step",
+    "TensorEnvironment",
+    "make",
+    "one_good_arm",
+    "uniform_rates",
+]

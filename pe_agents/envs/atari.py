@@ -1,0 +1,74 @@
+"""Atari under the DQN protocol, on ale-py's threaded vector environment."""
+
+import gin
+import gymnasium
+import numpy as np
+from ale_py.vector_env import AtariVectorEnv
+from gymnasium.vector import AutoresetMode
+from tf_agents.trajectories import StepType
+
+from pe_agents.envs.gymnasium_adapter import VectorAdapter
+from pe_agents.envs.interface import Step
+from pe_agents.errors import require_integer, require_number
+
+
+@gin.configurable(module="pe_agents", denylist=["env_id", "batch_size"])
+class Atari(VectorAdapter):
+    """Four frames a step, max-pooled, grey and 84 × 84, in stacks of four.
+
+    The id chooses only the game: these arguments set the protocol. An episode is a whole
+    game and its score is raw, whatever the learner is shown.
+
+    Args:
+        sticky_action_probability: 0 is the DQN paper's protocol; 0.25 is that of ALE v5.
+        terminal_on_life_loss: The learner does not bootstrap across a lost life.
+        clip_rewards: The learner sees rewards within ±1.
+    """
+
+    frame_stack = 4
+
+    def __init__(
+        self,
+        env_id: str,
+        batch_size: int = 1,
+        sticky_action_probability: float = 0.0,
+        terminal_on_life_loss: bool = False,
+        clip_rewards: bool = True,
+        max_noops: int = 30,
+        max_episode_frames: int = 108_000,
+    ) -> None:
+        require_number("Atari.sticky_action_probability", sticky_action_probability, high=1)
+        require_integer("Atari.max_noops", max_noops, minimum=0)
+        require_integer("Atari.max_episode_frames", max_episode_frames)
+        self._terminal_on_life_loss = terminal_on_life_loss
+        self._clip_rewards = clip_rewards
+        envs = AtariVectorEnv(
+            gymnasium.spec(env_id).kwargs["game"],
+            batch_size,
+            autoreset_mode=AutoresetMode.SAME_STEP,
+            repeat_action_probability=sticky_action_probability,
+            noop_max=max_noops,
+            max_num_frames_per_episode=max_episode_frames,
+            stack_num=self.frame_stack,
+            # ale-py's own versions of these lose the raw score and restart the game.
+            reward_clipping=False,
+            episodic_life=False,
+            use_fire_reset=False,
+        )
+        space = gymnasium.spaces.Box(0, 255, (84, 84, self.frame_stack), np.uint8)
+        super().__init__(env_id, envs, space)
+
+    def advance(self, action: np.ndarray) -> Step:
+        lives = self._info["lives"]
+        step = super().advance(action)
+        outcome = step.outcome
+        if self._clip_rewards:
+            outcome = outcome._replace(reward=np.clip(outcome.reward, -1, 1))
+        if self._terminal_on_life_loss:
+            # After a game's last step, the count belongs to the next game.
+            died = (self._info["lives"] < lives) & (outcome.step_type != StepType.LAST)
+            outcome = outcome._replace(discount=np.where(died, 0, outcome.discount))
+        return step._replace(outcome=outcome)
+
+    def _convert(self, observation: np.ndarray) -> np.ndarray:
+        return np.stack(list(np.moveaxis(observation, -3, 0)), axis=-1)

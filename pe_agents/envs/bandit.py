@@ -1,0 +1,116 @@
+"""The Bernoulli multi-armed bandit as an MDP (Xu et al. 2024, section IV-A)."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import gin
+import numpy as np
+import tensorflow as tf
+
+from pe_agents.envs.tensor_environment import Effect, TensorEnvironment
+from pe_agents.errors import ConfigError, require_integer, require_number
+from pe_agents.rules.selection import is_chosen, value_of
+
+PADDING = -1.0
+
+# (generator, arms in play [batch, arms]) -> win rates [batch, arms]
+Prior = Callable[[tf.random.Generator, tf.Tensor], tf.Tensor]
+
+
+@gin.configurable(module="pe_agents", denylist=["rng", "in_play"])
+def uniform_rates(rng: tf.random.Generator, in_play: tf.Tensor) -> tf.Tensor:
+    """The paper's generalisation task: each rate is uniform on (0, 1)."""
+    return rng.uniform(in_play.shape)
+
+
+@gin.configurable(module="pe_agents", denylist=["rng", "in_play"])
+def one_good_arm(
+    rng: tf.random.Generator, in_play: tf.Tensor, good: float = 0.9, bad: float = 0.1
+) -> tf.Tensor:
+    """The paper's single task: one arm, anywhere, is better than all others."""
+    require_number("one_good_arm.good", good, high=1)
+    require_number("one_good_arm.bad", bad, high=good)
+    good_arm = tf.argmax(tf.where(in_play, rng.uniform(in_play.shape), -1), axis=-1)
+    return tf.where(is_chosen(good_arm, in_play), float(good), float(bad))
+
+
+class BanditState(NamedTuple):
+    rates: tf.Tensor  # [batch, arms], PADDING for arms that a game lacks.
+    played: tf.Tensor  # [batch, arms]
+    won: tf.Tensor  # [batch, arms]
+    rounds_left: tf.Tensor  # [batch]
+    horizon: tf.Tensor  # [batch]
+
+
+@gin.configurable(module="pe_agents", denylist=["batch_size", "seed"])
+class BernoulliBandit(TensorEnvironment[BanditState]):
+    """Games in which a win pays 1 and a loss costs 1.
+
+    An observation is `[arms, 3]`: times played, times won, rounds left counting this
+    one. A game with fewer arms than the largest has rows of -1 after its own.
+
+    Scores are `regret`, the expected wins lost against always playing the best arm, and
+    `best_arm_share`. A seed fixes the games and their luck whatever is played.
+
+    Args:
+        num_arms: A number, or a list from which each game draws.
+        horizon: The rounds of a game: a number, or a list from which each game draws.
+        prior: Draws each game's win rates.
+    """
+
+    score_names = ("return", "regret", "best_arm_share")
+
+    def __init__(
+        self,
+        batch_size: int = 1,
+        seed: int = 0,
+        num_arms: int | Sequence[int] = 10,
+        horizon: int | Sequence[int] = 200,
+        prior: Prior = uniform_rates,
+    ) -> None:
+        self._arm_counts = _choices("BernoulliBandit.num_arms", num_arms)
+        self._horizons = _choices("BernoulliBandit.horizon", horizon)
+        self._prior = prior
+        self.max_arms = int(self._arm_counts.max())
+        self.max_horizon = int(self._horizons.max())
+        observation_spec = tf.TensorSpec([self.max_arms, 3], tf.float32, "observation")
+        super().__init__(observation_spec, self.max_arms, batch_size, seed)
+
+    def initial_state(self) -> BanditState:
+        in_play = tf.range(self.max_arms, dtype=tf.float32) < self._draw(self._arm_counts)[:, None]
+        rates = tf.where(in_play, self._prior(self.rng, in_play), PADDING)
+        horizon = self._draw(self._horizons)
+        return BanditState(rates, tf.zeros_like(rates), tf.zeros_like(rates), horizon, horizon)
+
+    def transition(self, state: BanditState, action: tf.Tensor) -> tuple[BanditState, Effect]:
+        rate = tf.maximum(value_of(state.rates, action), 0)  # Padding never wins.
+        best_rate = tf.reduce_max(state.rates, axis=-1)
+        win = tf.cast(self.rng.uniform(rate.shape) < rate, tf.float32)
+        arm = tf.one_hot(action, self.max_arms)
+        state = state._replace(
+            played=state.played + arm,
+            won=state.won + arm * win[:, None],
+            rounds_left=state.rounds_left - 1,
+        )
+        scores = {
+            "regret": best_rate - rate,
+            "best_arm_share": tf.cast(rate == best_rate, tf.float32) / state.horizon,
+        }
+        return state, Effect(2 * win - 1, state.rounds_left <= 0, scores)
+
+    def observe(self, state: BanditState) -> tf.Tensor:
+        rounds_left = tf.broadcast_to(state.rounds_left[:, None], state.played.shape)
+        arms = tf.stack([state.played, state.won, rounds_left], axis=-1)
+        return tf.where(state.rates[..., None] == PADDING, PADDING, arms)
+
+    def _draw(self, choices: np.ndarray) -> tf.Tensor:
+        return tf.gather(choices, self.rng.uniform([self.batch_size], 0, len(choices), tf.int64))
+
+
+def _choices(name: str, value: int | Sequence[int]) -> np.ndarray:
+    choices = list(value) if isinstance(value, list | tuple | range) else [value]
+    if not choices:
+        raise ConfigError(f"{name} is empty")
+    for choice in choices:
+        require_integer(name, choice)
+    return np.array(choices, np.float32)

@@ -1,0 +1,46 @@
+"""What the drivers need from an environment."""
+
+import abc
+from typing import NamedTuple
+
+from tf_agents.trajectories import TimeStep
+from tf_agents.typing import types
+
+
+class Step(NamedTuple):
+    """The result of one action in each environment of a batch.
+
+    An ended episode restarts within the same step, so every step is a real transition.
+    """
+
+    outcome: TimeStep  # Where the action led. A time limit is LAST with discount 1.
+    time_step: TimeStep  # What to act on next: `outcome`, or a new episode's FIRST.
+    scores: dict[str, types.Tensor]  # Summed over an episode. "return" is the raw reward.
+
+
+class Environment(abc.ABC):
+    """A batch of environments with actions that count from 0."""
+
+    name: str
+    batch_size: int
+    score_names: tuple[str, ...] = ("return",)
+    # Above 1, an observation's last axis holds that many frames, zeros before the first.
+    frame_stack: int = 1
+    # What the environment itself calls action 0. An export returns the environment's own.
+    first_action: int = 0
+
+    @abc.abstractmethod
+    def time_step_spec(self) -> TimeStep: ...
+
+    @abc.abstractmethod
+    def action_spec(self) -> types.BoundedTensorSpec: ...
+
+    @abc.abstractmethod
+    def restart(self, seed: int) -> TimeStep:
+        """Begins new episodes everywhere. The same seed gives the same ones."""
+
+    @abc.abstractmethod
+    def advance(self, action: types.Tensor) -> Step: ...
+
+    def close(self) -> None:  # noqa: B027 - most environments hold nothing.
+        """Releases emulators and processes."""

@@ -1,0 +1,51 @@
+"""The errors that users are meant to read, and the checks that raise them."""
+
+import difflib
+import math
+import numbers
+from collections.abc import Iterable
+
+
+class Error(Exception):
+    """A failure whose message says everything: commands print it without a traceback."""
+
+
+class ConfigError(Error, ValueError):
+    """A flag, binding, file or environment that cannot be used."""
+
+
+class RunError(Error, RuntimeError):
+    """A run that cannot go on. Its last checkpoint is intact."""
+
+
+class Interrupted(Error):
+    """A signal stopped the work. The same command resumes it."""
+
+    def __init__(self, message: str, signal_number: int) -> None:
+        super().__init__(message)
+        self.signal_number = signal_number
+
+
+def require_integer(name: str, value: object, minimum: int = 1) -> None:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or value < minimum:
+        raise ConfigError(f"{name} must be a whole number, at least {minimum}, not {value!r}")
+
+
+def require_number(name: str, value: object, low: float = 0, high: float = math.inf) -> None:
+    if not isinstance(value, numbers.Real) or not low <= float(value) <= high:
+        raise ConfigError(f"{name} must be a number from {low} to {high}, not {value!r}")
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """A message's ending that offers the known name nearest to `name`, if one is near."""
+    by_lower_case = {candidate.lower(): candidate for candidate in known}
+    nearest = difflib.get_close_matches(name.lower(), by_lower_case, n=1)
+    return f"; did you mean {by_lower_case[nearest[0]]}?" if nearest else ""
+
+
+def one_line(error: BaseException) -> str:
+    """An error's message, without the notes that gin appends about its callers."""
+    message = " ".join(str(error).partition("In call to configurable")[0].split())
+    if isinstance(error, Error | ValueError) and message:
+        return message
+    return f"{type(error).__name__}: {message}"

@@ -1,0 +1,82 @@
+"""What the drivers need from a replay."""
+
+import abc
+import dataclasses
+from pathlib import Path
+
+import tensorflow as tf
+from tf_agents.trajectories import PolicyStep, TimeStep, Transition, time_step_spec
+from tf_agents.typing import types
+
+
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    """What a replay is given, and what it gives back."""
+
+    observation_spec: types.NestedTensorSpec
+    capacity: int  # Transitions, over all environments.
+    batch_size: int
+    num_envs: int = 1
+    num_heads: int = 1
+    frame_stack: int = 1
+    n_step: int = 1
+    gamma: float = 0.99
+
+    @property
+    def frame_spec(self) -> types.NestedTensorSpec:
+        stack_axes = 1 if self.frame_stack > 1 else 0
+        return tf.nest.map_structure(
+            lambda spec: tf.TensorSpec(spec.shape[: spec.shape.rank - stack_axes], spec.dtype),
+            self.observation_spec,
+        )
+
+    def newest_frame(self, observation: types.NestedTensor) -> types.NestedTensor:
+        return observation[..., -1] if self.frame_stack > 1 else observation
+
+    def transition_spec(self, batch_size: int) -> Transition:
+        time_step = time_step_spec(self.observation_spec)
+        action, mask = tf.TensorSpec([], tf.int64), tf.TensorSpec([self.num_heads], tf.bool)
+        return tf.nest.map_structure(
+            lambda spec: tf.TensorSpec([batch_size, *spec.shape], spec.dtype),
+            Transition(time_step, PolicyStep(action, (), mask), time_step),
+        )
+
+
+class Replay(abc.ABC):
+    """Stores single steps, and samples n-step transitions uniformly.
+
+    A sample follows TF-Agents' convention for n steps: its reward is the discounted sum,
+    and its discount lacks one factor γ, which the agent applies. A transition that
+    meets the end of its episode is shorter than n steps.
+    """
+
+    allocated_bytes = 0  # The memory that it takes while empty.
+
+    def __init__(self, layout: Layout, seed: int = 0) -> None:
+        self.layout = layout
+
+    @abc.abstractmethod
+    def open(self, workspace: Path, saved: Path | None = None) -> None:
+        """Starts empty, or from a folder that `save` wrote. It may write to `workspace`."""
+
+    @abc.abstractmethod
+    def add(self, time_step: TimeStep, policy_step: PolicyStep, outcome: TimeStep) -> None:
+        """Stores one step of each environment. `policy_step.info` is the head mask."""
+
+    @abc.abstractmethod
+    def sample(self) -> Transition: ...
+
+    @abc.abstractmethod
+    def size(self) -> int:
+        """The number of transitions held, counting every step added so far."""
+
+    @abc.abstractmethod
+    def save(self, folder: Path) -> None:
+        """Writes everything added so far to `folder`, which must not exist."""
+
+    @abc.abstractmethod
+    def close(self) -> None: ...
+
+    @abc.abstractmethod
+    def estimate_bytes(self, frames: types.NestedArray) -> int:
+        """The memory needed when full, given typical consecutive `frames [time, ...]`."""

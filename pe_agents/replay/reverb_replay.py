@@ -1,0 +1,174 @@
+"""The replay on a Reverb server: compressed frames, shared between heads by masks."""
+
+import contextlib
+import importlib.util
+import queue
+import shutil
+import threading
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import gin
+import numpy as np
+import tensorflow as tf
+from tf_agents.trajectories import PolicyStep, StepType, TimeStep, Transition
+from tf_agents.typing import types
+
+from pe_agents.errors import ConfigError, RunError
+from pe_agents.replay import reverb_writer
+from pe_agents.replay.interface import Layout, Replay
+from pe_agents.replay.reverb_writer import CHUNK_LENGTH, TABLE, StreamWriter
+from pe_agents.replay.windows import Record, to_transition
+
+AVAILABLE = importlib.util.find_spec("reverb") is not None  # Wheels exist for Linux x86-64.
+if AVAILABLE:
+    import reverb
+
+    from pe_agents.replay import reverb_server
+
+TIMEOUT_SECONDS = 20
+_ITEM_BYTES = 700
+
+
+@gin.configurable(module="pe_agents", denylist=["layout", "seed"])
+class ReverbReplay(Replay):
+    """Runs its own server. Reverb's sampling cannot be seeded, so `seed` has no effect."""
+
+    def __init__(self, layout: Layout, seed: int = 0) -> None:
+        if not AVAILABLE:
+            raise ConfigError("Reverb is not installed: it runs only on Linux x86-64")
+        super().__init__(layout)
+        self._resources = contextlib.ExitStack()
+        self._sampler: _Prefetcher | None = None
+        self._ages = np.zeros(layout.num_envs, np.int64)
+
+    def open(self, workspace: Path, saved: Path | None = None) -> None:
+        # Given an incomplete checkpoint, Reverb would start empty in silence.
+        if saved is not None and not (saved / "DONE").exists():
+            raise RunError(f"{saved} is not a complete Reverb checkpoint")
+        table = reverb.Table(
+            TABLE,
+            sampler=reverb.selectors.Uniform(),
+            remover=reverb.selectors.Fifo(),
+            max_size=self.layout.capacity,
+            rate_limiter=reverb.rate_limiters.MinSize(1),
+        )
+        self._resources.callback(shutil.rmtree, workspace, ignore_errors=True)
+        self.server = reverb_server.start([table], workspace, saved)
+        self._resources.callback(self.server.stop)
+        self._client = reverb.Client(f"{reverb_server.HOST}:{self.server.port}")
+        self._writers = [
+            self._resources.enter_context(
+                contextlib.closing(StreamWriter(self._client, self.layout, TIMEOUT_SECONDS * 1000))
+            )
+            for _ in range(self.layout.num_envs)
+        ]
+
+    def add(self, time_step: TimeStep, policy_step: PolicyStep, outcome: TimeStep) -> None:
+        is_first = time_step.step_type == StepType.FIRST
+        self._ages = np.where(is_first, 0, self._ages + 1)
+        records = reverb_writer.pack(
+            Record(
+                self._ages, policy_step.action, outcome.reward, outcome.discount, policy_step.info
+            )
+        )
+        observations = tf.nest.flatten(time_step.observation)
+        next_frames = tf.nest.flatten(self.layout.newest_frame(outcome.observation))
+        with _server_must_answer():
+            for env, writer in enumerate(self._writers):
+                if is_first[env] or not writer.ends_with_observation:
+                    writer.begin([leaf[env] for leaf in observations])
+                writer.add_step([leaf[env] for leaf in next_frames], records[env])
+
+    def sample(self) -> Transition:
+        if self._sampler is None:
+            if self.size() == 0:
+                raise RunError("cannot sample from an empty replay")
+            self._sampler = _Prefetcher(self._dataset())
+            self._resources.callback(self._sampler.close)
+        with _server_must_answer():
+            return self._sampler.take()
+
+    def size(self) -> int:
+        with _server_must_answer():
+            for writer in self._writers:
+                writer.flush()
+            return self._client.server_info(TIMEOUT_SECONDS)[TABLE].current_size
+
+    def save(self, folder: Path) -> None:
+        self.size()  # Flushes the writers.
+        # Reverb keeps only its newest checkpoint; moved out, this one stays with the model's.
+        shutil.move(self._client.checkpoint(), folder)
+
+    def close(self) -> None:
+        self._resources.close()
+
+    def estimate_bytes(self, frames: types.NestedArray) -> int:
+        per_frame = 0.0
+        for leaf in tf.nest.flatten(frames):
+            chunks = np.array_split(leaf, max(len(leaf) // CHUNK_LENGTH, 1))
+            deflated = sum(len(zlib.compress(chunk.tobytes(), 1)) for chunk in chunks)
+            # Reverb's Snappy packs Atari frames about half as tightly as zlib.
+            per_frame += min(2 * deflated, leaf.nbytes) / len(leaf)
+        return int(self.layout.capacity * (_ITEM_BYTES + per_frame))
+
+    def _dataset(self) -> tf.data.Dataset:
+        layout = self.layout
+        signature = reverb_writer.item_signature(layout)
+
+        def rebuild(sample: "reverb.ReplaySample") -> Transition:
+            *frames, records = sample.data
+            frames = tf.nest.pack_sequence_as(layout.frame_spec, frames)
+            return to_transition(frames, reverb_writer.unpack(records), layout)
+
+        items = reverb.TrajectoryDataset(
+            self._client.server_address,
+            TABLE,
+            dtypes=tuple(spec.dtype for spec in signature),
+            shapes=tuple(spec.shape for spec in signature),
+            max_in_flight_samples_per_worker=2 * layout.batch_size,
+            num_workers_per_iterator=1,
+        )
+        batches = items.batch(layout.batch_size, drop_remainder=True)
+        return batches.map(tf.autograph.experimental.do_not_convert(rebuild))
+
+
+class _Prefetcher:
+    """Samples on a thread, because a dataset whose server has died blocks for ever."""
+
+    def __init__(self, dataset: tf.data.Dataset) -> None:
+        self._batches: queue.Queue[Transition | Exception] = queue.Queue(maxsize=2)
+        self._closed = threading.Event()
+        self._thread = threading.Thread(target=self._fill, args=[dataset], daemon=True)
+        self._thread.start()
+
+    def take(self) -> Transition:
+        batch = self._batches.get(timeout=TIMEOUT_SECONDS)
+        if isinstance(batch, Exception):
+            raise batch
+        return batch
+
+    def close(self) -> None:
+        self._closed.set()
+        with contextlib.suppress(queue.Empty):
+            self._batches.get_nowait()
+        self._thread.join(timeout=2)
+
+    def _fill(self, dataset: tf.data.Dataset) -> None:
+        try:
+            for batch in dataset:
+                self._batches.put(batch)
+                if self._closed.is_set():
+                    return
+        except Exception as error:
+            self._batches.put(error)
+
+
+@contextlib.contextmanager
+def _server_must_answer() -> Iterator[None]:
+    try:
+        yield
+    except (reverb.ReverbError, RuntimeError, tf.errors.OpError, queue.Empty) as error:
+        cause = str(error).partition("\n")[0] or f"no sample within {TIMEOUT_SECONDS} s"
+        raise RunError(f"the Reverb server does not answer: {cause}") from error

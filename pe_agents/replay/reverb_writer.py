@@ -1,0 +1,107 @@
+"""Writing one environment's steps to Reverb, each frame once."""
+
+import collections
+import itertools
+from typing import TYPE_CHECKING
+
+import numpy as np
+import tensorflow as tf
+
+from pe_agents.replay.interface import Layout
+from pe_agents.replay.windows import Record
+
+if TYPE_CHECKING:
+    import reverb
+
+TABLE = "replay"
+CHUNK_LENGTH = 10  # Longer chunks compress better, but each sample unpacks whole chunks.
+_MAX_UNCONFIRMED_ITEMS = 8 * CHUNK_LENGTH
+
+
+def pack(records: Record) -> np.ndarray:
+    """Records `[batch, ...]` as one array: each Reverb column costs memory in every item."""
+    return np.column_stack(records).astype(np.float64)
+
+
+def unpack(packed: tf.Tensor) -> Record:
+    age, action, reward, discount = tf.unstack(packed[..., :4], axis=-1)
+    return Record(
+        tf.cast(age, tf.int64),
+        tf.cast(action, tf.int64),
+        tf.cast(reward, tf.float32),
+        tf.cast(discount, tf.float32),
+        packed[..., 4:] > 0,
+    )
+
+
+def item_signature(layout: Layout) -> tuple[tf.TensorSpec, ...]:
+    """An item's columns: a window of each observation entry's frames, then of records."""
+    frames = (
+        tf.TensorSpec([layout.frame_stack + layout.n_step, *spec.shape], spec.dtype)
+        for spec in tf.nest.flatten(layout.frame_spec)
+    )
+    return (*frames, tf.TensorSpec([layout.n_step, 4 + layout.num_heads], tf.float64))
+
+
+class StreamWriter:
+    """Appends rows of (frame, record) to a stream, and makes each step an item.
+
+    An item is a window of consecutive rows, since Reverb misreads any other selection.
+    It may reach into other episodes: `to_transition` tells them apart by the records' ages.
+    """
+
+    def __init__(self, client: "reverb.Client", layout: Layout, timeout_ms: int) -> None:
+        self._layout = layout
+        self._timeout_ms = timeout_ms
+        signature = item_signature(layout)
+        history = layout.frame_stack + layout.n_step + CHUNK_LENGTH
+        self._writer = client.trajectory_writer(history, validate_items=False)
+        for column in range(len(signature)):
+            self._writer.configure(
+                (column,), num_keep_alive_refs=history, max_chunk_length=CHUNK_LENGTH
+            )
+        *self._blank_frame, blank = (
+            np.zeros(s.shape[1:], s.dtype.as_numpy_dtype) for s in signature
+        )
+        self._no_record = blank - 1
+        self._columns: tuple = ()
+        self._is_step = collections.deque([False] * layout.n_step, maxlen=layout.n_step)
+        self.ends_with_observation = False
+
+    def begin(self, observation: list[np.ndarray]) -> None:
+        """Appends the frames of the observation that the next step starts from."""
+        if self._layout.frame_stack == 1:
+            self._append(observation, None)
+        else:
+            for frame in np.moveaxis(observation[0], -1, 0):
+                self._append([frame], None)
+        self.ends_with_observation = True
+
+    def add_step(self, next_frame: list[np.ndarray], record: np.ndarray) -> None:
+        self._append(next_frame, record)
+        # Flushing everything would cut chunks short; this only bounds the backlog.
+        self._writer.flush(_MAX_UNCONFIRMED_ITEMS, self._timeout_ms)
+
+    def flush(self) -> None:
+        """Returns once the server holds an item for every step, however short its window."""
+        while any(itertools.islice(self._is_step, 1, None)):
+            self._append(self._blank_frame, None)
+            self.ends_with_observation = False
+        self._writer.flush(0, self._timeout_ms)
+
+    def close(self) -> None:
+        self._writer.close()
+
+    def _append(self, frame: list[np.ndarray], record: np.ndarray | None) -> None:
+        row = (
+            *(np.array(leaf, order="C") for leaf in frame),
+            self._no_record if record is None else record,
+        )
+        self._writer.append(row)
+        self._columns = self._columns or self._writer.history  # Slow to look up, and constant.
+        self._is_step.append(record is not None)
+        if self._is_step[0]:
+            *frames, records = self._columns
+            steps, stack = self._layout.n_step, self._layout.frame_stack
+            item = (*(column[-stack - steps :] for column in frames), records[-steps:])
+            self._writer.create_item(TABLE, 1.0, item)

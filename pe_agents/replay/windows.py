@@ -1,0 +1,64 @@
+"""Rebuilding a transition from the single frames and steps around it."""
+
+from typing import NamedTuple
+
+import tensorflow as tf
+from tf_agents.trajectories import PolicyStep, StepType, TimeStep, Transition
+from tf_agents.typing import types
+
+from pe_agents.replay.interface import Layout
+
+
+class Record(NamedTuple):
+    """All that is stored of a step besides its frame."""
+
+    age: types.Tensor  # The steps before it in its episode.
+    action: types.Tensor
+    reward: types.Tensor
+    discount: types.Tensor
+    head_mask: types.Tensor
+
+
+def to_transition(frames: types.NestedTensor, records: Record, layout: Layout) -> Transition:
+    """Stacks frames and sums rewards, ignoring whatever lies outside the episode.
+
+    Args:
+        frames: `[batch, frame_stack + n_step, ...]`: the observation's frames, then the
+            frame that each step led to.
+        records: `[batch, n_step, ...]`. A step counts if the ages up to it are consecutive.
+    """
+    age = records.age[:, 0]
+    offsets = tf.range(layout.n_step, dtype=age.dtype)
+    follows = tf.cast(records.age == age[:, None] + offsets, tf.float32)
+    counts = tf.math.cumprod(follows, axis=1) > 0
+    length = tf.reduce_sum(tf.cast(counts, age.dtype), axis=1)
+
+    discounts = tf.where(counts, records.discount, 1)
+    gammas = tf.where(counts & (offsets > 0), float(layout.gamma), 1)
+    weights = tf.math.cumprod(gammas, axis=1) * tf.math.cumprod(discounts, axis=1, exclusive=True)
+    reward = tf.reduce_sum(tf.where(counts, weights * records.reward, 0), axis=1)
+    discount = tf.reduce_prod(gammas * discounts, axis=1)
+
+    def observation(steps_later: tf.Tensor) -> types.NestedTensor:
+        return tf.nest.map_structure(
+            lambda leaf: _stack(leaf, steps_later, age + steps_later, layout.frame_stack), frames
+        )
+
+    mid = tf.fill(tf.shape(reward), StepType.MID)
+    return Transition(
+        TimeStep(mid, tf.zeros_like(reward), tf.ones_like(reward), observation(0 * length)),
+        PolicyStep(records.action[:, 0], (), records.head_mask[:, 0]),
+        TimeStep(mid, reward, discount, observation(length)),
+    )
+
+
+def _stack(frames: tf.Tensor, start: tf.Tensor, age: tf.Tensor, depth: int) -> tf.Tensor:
+    """`depth` frames from `start` on a last axis, with zeros before the episode's first."""
+    if depth == 1:
+        return tf.gather(frames, start, batch_dims=1)
+    blank = frames.shape[1]
+    frames = tf.concat([frames, tf.zeros_like(frames[:, :1])], axis=1)
+    offsets = tf.range(depth, dtype=start.dtype)
+    indices = tf.where(depth - 1 - offsets <= age[:, None], start[:, None] + offsets, blank)
+    stack = tf.gather(frames, indices, batch_dims=1)
+    return tf.transpose(stack, [0, *range(2, stack.shape.rank), 1])

@@ -1,0 +1,22 @@
+"""Picking along the last axis."""
+
+import tensorflow as tf
+
+
+def best(candidates: tf.Tensor, *keys: tf.Tensor) -> tf.Tensor:
+    """The index of the candidate with the highest first key, then second key, and so on."""
+    for key in keys:
+        key = tf.where(candidates, key, key.dtype.min)
+        candidates &= key >= tf.reduce_max(key, axis=-1, keepdims=True)
+    return tf.argmax(tf.cast(candidates, tf.int32), axis=-1)
+
+
+def is_chosen(actions: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
+    """`actions [...]` as booleans `[..., actions]`, with as many actions as `like`."""
+    return tf.range(tf.shape(like, actions.dtype)[-1]) == actions[..., None]
+
+
+def value_of(q_values: tf.Tensor, actions: tf.Tensor) -> tf.Tensor:
+    """Picks `actions [...]`, which may broadcast, from `q_values [..., actions]`."""
+    chosen = tf.where(is_chosen(actions, q_values), q_values, tf.zeros_like(q_values))
+    return tf.reduce_sum(chosen, axis=-1)

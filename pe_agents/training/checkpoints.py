@@ -1,0 +1,72 @@
+"""Checkpoints: numbered folders that hold the model, the replay and the counters together."""
+
+import dataclasses
+import json
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+
+from pe_agents import seeds
+from pe_agents.errors import RunError, one_line
+from pe_agents.training import files
+from pe_agents.training.assembly import Trainer
+from pe_agents.training.progress import Progress
+from pe_agents.training.run_folder import RunFolder
+
+MODEL = "model"
+_REPLAY = "replay"
+_PROGRESS = "progress.json"
+
+
+def save(folder: RunFolder, trainer: Trainer, progress: Progress, logs: dict[str, int]) -> None:
+    """Adds a checkpoint, and then prunes old ones. `logs` holds the log files' sizes."""
+    if not all(np.isfinite(weight).all() for weight in trainer.q_network.model.get_weights()):
+        raise RunError(f"the weights are NaN or infinite at step {progress.env_steps}")
+    earlier = folder.complete_checkpoints()
+    path = folder.checkpoints / f"{int(earlier[-1].name) + 1 if earlier else 1:06d}"
+    try:
+        with files.replacing(path) as partial:
+            partial.mkdir(parents=True)
+            trainer.state.write(str(partial / MODEL))
+            trainer.replay.save(partial / _REPLAY)
+            record = {"progress": dataclasses.asdict(progress), "logs": logs}
+            (partial / _PROGRESS).write_text(json.dumps(record, indent=2))
+    except (OSError, RuntimeError, tf.errors.OpError) as error:
+        raise RunError(f"cannot write the checkpoint {path}: {one_line(error)}") from error
+    for old in folder.complete_checkpoints()[: -trainer.checkpoints.keep]:
+        files.discard(old)
+
+
+def start(folder: RunFolder, trainer: Trainer) -> tuple[Progress, dict[str, int]]:
+    """Readies `trainer` at the latest checkpoint, if any. Returns what `save` was given."""
+    for leftover in folder.checkpoints.glob(f"*{files.PARTIAL}"):
+        files.remove(leftover)
+    workspace = folder.checkpoints / f"{_REPLAY}{files.PARTIAL}"
+    saved = folder.complete_checkpoints()
+    if not saved:
+        _restart_episodes(trainer, 0)
+        trainer.replay.open(workspace)
+        return Progress(), {}
+    try:
+        return _restore(saved[-1], trainer, workspace)
+    except (OSError, RuntimeError, ValueError, AssertionError, tf.errors.OpError) as error:
+        advice = f"; remove it to resume from {saved[-2].name}" if len(saved) > 1 else ""
+        raise RunError(f"cannot read {saved[-1]}: {one_line(error)[:300]}{advice}") from error
+
+
+def _restore(path: Path, trainer: Trainer, workspace: Path) -> tuple[Progress, dict[str, int]]:
+    record = json.loads((path / _PROGRESS).read_text())
+    progress = Progress(**record["progress"])
+    # A TensorFlow environment is then overwritten by its saved state. Others have none.
+    _restart_episodes(trainer, progress.env_steps)
+    trainer.state.read(str(path / MODEL)).assert_consumed()
+    trainer.replay.open(workspace, path / _REPLAY)
+    expected = min(progress.env_steps, trainer.experiment.replay_capacity)
+    if (size := trainer.replay.size()) < expected:
+        raise ValueError(f"its replay holds {size} transitions instead of {expected}")
+    return progress, record["logs"]
+
+
+def _restart_episodes(trainer: Trainer, env_steps: int) -> None:
+    trainer.driver.restart(seeds.derive(trainer.experiment.seed, "training", env_steps))

@@ -1,0 +1,239 @@
+"""The two drivers. A driver only advances: it acts, stores, and learns when told to."""
+
+import abc
+from collections import defaultdict
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+from tf_agents.agents import TFAgent
+from tf_agents.policies import TFPolicy
+from tf_agents.trajectories import PolicyStep, StepType, TimeStep, Transition
+
+from pe_agents.envs import Environment, TensorEnvironment
+from pe_agents.replay import Replay
+
+
+class Chunk(NamedTuple):
+    """What happened in some ticks. A tick is one step of every parallel environment."""
+
+    ended: np.ndarray  # [ticks, envs]: whether the step was its episode's last.
+    totals: dict[str, np.ndarray]  # [ticks, envs]: the episode's scores and length so far.
+    learning: dict[str, np.ndarray]  # [ticks]: loss and statistics, summed over updates.
+
+
+class Learner:
+    """An agent, and the replay that it learns from."""
+
+    def __init__(self, agent: TFAgent, replay: Replay, jit_compile: bool) -> None:
+        self.agent = agent
+        self.replay = replay
+        batch_spec = replay.layout.transition_spec(replay.layout.batch_size)
+        function = tf.function(self._train, autograph=False, jit_compile=jit_compile)
+        self._traced_train = function.get_concrete_function(batch_spec)
+        self.statistic_names = tuple(self._traced_train.structured_outputs)
+
+    def update(self) -> dict[str, tf.Tensor]:
+        return self._traced_train(self.replay.sample())
+
+    def _train(self, batch: Transition) -> dict[str, tf.Tensor]:
+        loss, extra = self.agent.train(batch)
+        return {"loss": loss, **(extra if isinstance(extra, dict) else {})}
+
+
+class Driver(tf.Module, abc.ABC):
+    """Plays `policy` in `env`. Its variables hold all of its state that can be saved."""
+
+    default_chunk_steps: int
+
+    def __init__(
+        self,
+        env: Environment,
+        policy: TFPolicy,
+        learner: Learner | None,
+        chunk_steps: int | None,
+    ) -> None:
+        super().__init__()
+        self.env = env
+        self.policy = policy
+        self.learner = learner
+        self.total_names = (*env.score_names, "length")
+        self.statistic_names = learner.statistic_names if learner else ()
+        self.max_ticks = max((chunk_steps or self.default_chunk_steps) // env.batch_size, 1)
+        self.policy_state = [tf.Variable(x, trainable=False) for x in self._new_policy_state()]
+
+    def restart(self, seed: int) -> None:
+        """Begins new episodes."""
+        for variable, value in zip(self.policy_state, self._new_policy_state(), strict=True):
+            variable.assign(value)
+
+    @abc.abstractmethod
+    def advance(self, updates: np.ndarray) -> Chunk:
+        """Plays up to `max_ticks` ticks, making `updates[t]` updates after tick t."""
+
+    def _new_policy_state(self) -> list[tf.Tensor]:
+        return tf.nest.flatten(self.policy.get_initial_state(self.env.batch_size))
+
+    def _act(self, time_step: TimeStep) -> PolicyStep:
+        state = [variable.read_value() for variable in self.policy_state]
+        step = self.policy.action(
+            time_step, tf.nest.pack_sequence_as(self.policy.policy_state_spec, state)
+        )
+        for variable, value in zip(self.policy_state, tf.nest.flatten(step.state), strict=True):
+            variable.assign(value)
+        return step._replace(state=())
+
+
+class CompiledDriver(Driver):
+    """Runs a whole chunk, learning included, as one XLA loop."""
+
+    default_chunk_steps = 2_000
+
+    def __init__(
+        self,
+        env: TensorEnvironment,
+        policy: TFPolicy,
+        learner: Learner | None = None,
+        chunk_steps: int | None = None,
+    ) -> None:
+        super().__init__(env, policy, learner, chunk_steps)
+        self.totals = tf.Variable(
+            tf.zeros([len(self.total_names), env.batch_size], tf.float64), trainable=False
+        )
+        # The shapes are fixed and the tick count is a tensor, so this compiles only once.
+        self._traced_play = tf.function(
+            self._play, autograph=False, jit_compile=True
+        ).get_concrete_function(
+            tf.TensorSpec([self.max_ticks], tf.int64), tf.TensorSpec([], tf.int64)
+        )
+
+    def restart(self, seed: int) -> None:
+        super().restart(seed)
+        self.env.restart(seed)
+        self.totals.assign(tf.zeros_like(self.totals))
+
+    def advance(self, updates: np.ndarray) -> Chunk:
+        ticks = len(updates)
+        padded = np.pad(updates, (0, self.max_ticks - ticks))
+        results = self._traced_play(tf.constant(padded, tf.int64), tf.constant(ticks, tf.int64))
+        ended, totals, learning = (result.numpy()[:ticks] for result in results)
+        return Chunk(
+            ended,
+            dict(zip(self.total_names, totals.swapaxes(0, 1), strict=True)),
+            dict(zip(self.statistic_names, learning.T[1:], strict=True)),
+        )
+
+    def _play(self, updates: tf.Tensor, ticks: tf.Tensor) -> list[tf.Tensor]:
+        def tick(index: tf.Tensor, records: list[tf.TensorArray]) -> tuple:
+            results = (*self._step(), self._learn(updates[index]))
+            written = [r.write(index, x) for r, x in zip(records, results, strict=True)]
+            return index + 1, written
+
+        records = [
+            tf.TensorArray(dtype, self.max_ticks, element_shape=shape)
+            for dtype, shape in [
+                (tf.bool, [self.env.batch_size]),
+                (tf.float64, self.totals.shape),
+                (tf.float32, [1 + len(self.statistic_names)]),
+            ]
+        ]
+        _, records = tf.while_loop(lambda i, _: i < tf.cast(ticks, tf.int32), tick, (0, records))
+        return [record.stack() for record in records]
+
+    def _step(self) -> tuple[tf.Tensor, tf.Tensor]:
+        time_step = self.env.current_time_step()  # type: ignore[attr-defined]
+        policy_step = self._act(time_step)
+        outcome, _, scores = self.env.advance(policy_step.action)
+        if self.learner:
+            self.learner.replay.add(time_step, policy_step, outcome)
+        gains = [*(scores[name] for name in self.env.score_names), tf.ones_like(outcome.reward)]
+        totals = self.totals + tf.cast(gains, tf.float64)
+        self.totals.assign(tf.where(outcome.is_last(), tf.zeros_like(totals), totals))
+        return outcome.is_last(), totals
+
+    def _learn(self, updates: tf.Tensor) -> tf.Tensor:
+        """The number of updates made, followed by the sum of each statistic."""
+        sums = tf.zeros([1 + len(self.statistic_names)])
+        if (learner := self.learner) is None:
+            return sums
+
+        def update(sums: tf.Tensor) -> list[tf.Tensor]:
+            statistics = learner.update()
+            return [sums + tf.stack([1.0, *(statistics[name] for name in self.statistic_names)])]
+
+        return tf.while_loop(lambda sums: sums[0] < tf.cast(updates, tf.float32), update, [sums])[0]
+
+
+class HostedDriver(Driver):
+    """Steps environments that live outside TensorFlow, with batched inference between."""
+
+    default_chunk_steps = 128
+
+    def __init__(
+        self,
+        env: Environment,
+        policy: TFPolicy,
+        learner: Learner | None = None,
+        chunk_steps: int | None = None,
+        jit_compile: bool = False,
+    ) -> None:
+        super().__init__(env, policy, learner, chunk_steps)
+        time_step_spec = tf.nest.map_structure(
+            lambda spec: tf.TensorSpec([env.batch_size, *spec.shape], spec.dtype),
+            env.time_step_spec(),
+        )
+        function = tf.function(self._act, autograph=False, jit_compile=jit_compile)
+        self._traced_act = function.get_concrete_function(time_step_spec)
+
+    def restart(self, seed: int) -> None:
+        super().restart(seed)
+        self._time_step = self.env.restart(seed)
+        self._totals = np.zeros([len(self.total_names), self.env.batch_size])
+
+    def advance(self, updates: np.ndarray) -> Chunk:
+        ended, totals = [], []
+        learning: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(len(updates)))
+        for tick, count in enumerate(updates):
+            ended.append(self._step())
+            totals.append(self._totals)
+            self._totals = np.where(ended[-1], 0, self._totals)
+            for _ in range(count):
+                for name, value in self._update().items():
+                    learning[name][tick] += value
+        return Chunk(
+            np.stack(ended),
+            dict(zip(self.total_names, np.stack(totals, axis=1), strict=True)),
+            {name: learning[name] for name in self.statistic_names},
+        )
+
+    def _step(self) -> np.ndarray:
+        time_step = self._time_step
+        action, _, info = self._traced_act(tf.nest.map_structure(tf.constant, time_step))
+        policy_step = tf.nest.map_structure(np.asarray, PolicyStep(action, (), info))
+        outcome, self._time_step, scores = self.env.advance(policy_step.action)
+        if self.learner:
+            self.learner.replay.add(time_step, policy_step, outcome)
+        gains = [*(scores[name] for name in self.env.score_names), np.ones_like(outcome.reward)]
+        self._totals = self._totals + gains
+        return outcome.step_type == StepType.LAST
+
+    def _update(self) -> dict[str, float]:
+        assert self.learner is not None
+        try:
+            return {name: float(value) for name, value in self.learner.update().items()}
+        except tf.errors.InvalidArgumentError as error:
+            if "inf or nan" not in error.message:  # DqnAgent's own check, which XLA drops.
+                raise
+            return {"loss": np.nan}
+
+
+def make_driver(
+    env: Environment,
+    policy: TFPolicy,
+    learner: Learner | None = None,
+    chunk_steps: int | None = None,
+    jit_compile: bool = False,
+) -> Driver:
+    if isinstance(env, TensorEnvironment):
+        return CompiledDriver(env, policy, learner, chunk_steps)
+    return HostedDriver(env, policy, learner, chunk_steps, jit_compile)

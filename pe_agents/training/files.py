@@ -1,0 +1,54 @@
+"""Writing files and folders so that a crash leaves the old one or the new, never a part."""
+
+import contextlib
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+PARTIAL = ".partial"
+
+
+def sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def discard(path: Path) -> None:
+    """Removes a folder without its name ever standing for a part of it."""
+    if path.exists():
+        doomed = path.with_name(f"{path.name}.old{PARTIAL}")
+        remove(doomed)
+        remove(path.rename(doomed))
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields a free path, for a file or folder that becomes `path` once it is on disk."""
+    partial = path.with_name(path.name + PARTIAL)
+    remove(partial)
+    try:
+        yield partial
+        for written in (*partial.rglob("*"), partial):
+            sync(written)
+        if path.is_dir():
+            discard(path)
+        partial.replace(path)
+        sync(path.parent)
+    finally:
+        remove(partial)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as partial:
+        partial.write_text(text, encoding="utf-8")

@@ -1,0 +1,147 @@
+"""The loop that owns time: advance, log, evaluate, checkpoint, export."""
+
+import contextlib
+import math
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import tqdm
+
+from pe_agents.errors import Interrupted
+from pe_agents.training import checkpoints, saved_model
+from pe_agents.training.assembly import Trainer
+from pe_agents.training.logs import Logs
+from pe_agents.training.run_folder import RunFolder
+
+
+class Loop:
+    """Takes a run from its latest checkpoint to its last step.
+
+    Chunks and rows fall on step counts. The clock decides only when to checkpoint, which
+    changes no result.
+    """
+
+    def __init__(self, trainer: Trainer, folder: RunFolder, identity: dict[str, Any]) -> None:
+        """`identity` is the part of the summary that training does not change."""
+        self._trainer = trainer
+        self._folder = folder
+        self._identity = identity
+        self.progress, self._log_sizes = checkpoints.start(folder, trainer)
+        self._is_compiled = False
+
+    def run(self, check_signals: Callable[[], None], quiet: bool) -> None:
+        trainer = self._trainer
+        self._write_summary(finished=False)
+        self._logs = Logs(self._folder, *self._column_names(), self._log_sizes)
+        self._started = time.monotonic() - self.progress.seconds
+        self._saved = time.monotonic()
+        with contextlib.closing(self._logs), self._progress_bar(quiet) as self._bar:
+            try:
+                self._report_if_due(check_signals)
+                while not self._is_done():
+                    check_signals()
+                    self._advance()
+                    self._report_if_due(check_signals)
+                    timer = time.monotonic() - self._saved
+                    if timer >= trainer.checkpoints.every_seconds and not self._is_done():
+                        self._checkpoint()
+            except Interrupted:
+                self._checkpoint()
+                raise
+            self._checkpoint()
+        policy = trainer.policy(trainer.env)
+        saved_model.write(policy, trainer.env.first_action, self._folder.policy)
+        self._write_summary(finished=True)
+
+    def _is_done(self) -> bool:
+        return self.progress.env_steps >= self._trainer.experiment.steps
+
+    def _advance(self) -> None:
+        trainer, progress = self._trainer, self.progress
+        now, num_envs = progress.env_steps, trainer.env.batch_size
+        periods = (trainer.logging.every_steps, trainer.evaluation.every_steps)
+        stops = [trainer.experiment.steps, *((now // period + 1) * period for period in periods)]
+        is_warm = now >= trainer.schedule.warmup_steps
+        if not is_warm:
+            stops.append(trainer.schedule.warmup_steps)
+        ticks = min(math.ceil((min(stops) - now) / num_envs), trainer.driver.max_ticks)
+        updates = trainer.schedule.updates_between(now + num_envs * np.arange(ticks + 1))
+
+        start = time.perf_counter()
+        chunk = trainer.driver.advance(updates)
+        if is_warm and self._is_compiled:
+            progress.record_speed(ticks * num_envs, time.perf_counter() - start)
+        self._is_compiled |= bool(updates.any())
+
+        episodes = progress.record(chunk, int(updates.sum()))
+        self._logs.add_episodes(episodes)
+        self._bar.update(min(progress.env_steps, self._bar.total) - self._bar.n)
+
+    def _report_if_due(self, check_signals: Callable[[], None]) -> None:
+        trainer, progress = self._trainer, self.progress
+        if progress.last_row_steps == progress.env_steps:
+            return
+        scores = {}
+        if self._is_done() or progress.has_crossed(trainer.evaluation.every_steps):
+            episodes = trainer.evaluator(check_signals)
+            scores = {f"eval_{name}": float(values.mean()) for name, values in episodes.items()}
+            progress.evaluation = scores
+        elif not progress.has_crossed(trainer.logging.every_steps):
+            return
+        progress.seconds = time.monotonic() - self._started
+        epsilon = float(trainer.parts.collect_policy.epsilon())
+        row = {**progress.take_row(), "epsilon": epsilon, **scores}
+        self._logs.add_row(row)
+        if "train_return" in row:
+            returns = {"return": row["train_return"], "eval": progress.evaluation["eval_return"]}
+            self._bar.set_postfix({k: f"{v:.1f}" for k, v in returns.items()}, refresh=False)
+
+    def _checkpoint(self) -> None:
+        self.progress.seconds = time.monotonic() - self._started
+        checkpoints.save(self._folder, self._trainer, self.progress, self._logs.sync())
+        self._write_summary(finished=False)
+        self._saved = time.monotonic()
+
+    def _write_summary(self, finished: bool) -> None:
+        progress = self.progress
+        self._folder.write_summary(
+            {
+                **self._identity,
+                "finished": finished,
+                "env_steps": progress.env_steps,
+                "updates": progress.updates,
+                "episodes": progress.episodes,
+                "seconds": progress.seconds,
+                "steps_per_second": progress.steps_per_second,
+                "eval_return": None,
+                **progress.evaluation,
+            }
+        )
+
+    def _column_names(self) -> tuple[list[str], list[str]]:
+        driver, evaluation_driver = self._trainer.driver, self._trainer.evaluator.driver
+        metrics = [
+            *("env_steps", "updates", "episodes", "epsilon"),
+            *(f"train_{name}" for name in driver.total_names),
+            *(f"eval_{name}" for name in evaluation_driver.total_names),
+            *driver.statistic_names,
+            *("steps_per_second", "seconds"),
+        ]
+        return metrics, ["env_steps", *driver.total_names]
+
+    def _progress_bar(self, quiet: bool) -> tqdm.tqdm:
+        steps = self._trainer.experiment.steps
+        return tqdm.tqdm(
+            total=steps,
+            initial=min(self.progress.env_steps, steps),
+            unit=" steps",
+            unit_scale=True,
+            dynamic_ncols=True,
+            miniters=1,
+            mininterval=0.2 if sys.stderr.isatty() else 30,  # Log files stay short.
+            maxinterval=math.inf,
+            disable=quiet,
+        )

@@ -1,0 +1,76 @@
+"""A run's counters, and the means that build up between two log rows."""
+
+import dataclasses
+
+import numpy as np
+
+from pe_agents.errors import RunError
+from pe_agents.training.drivers import Chunk
+
+
+@dataclasses.dataclass
+class Progress:
+    """Plain numbers, which a checkpoint holds as JSON."""
+
+    env_steps: int = 0
+    updates: int = 0
+    episodes: int = 0
+    seconds: float = 0.0
+    timed_steps: int = 0
+    timed_seconds: float = 0.0
+    last_row_steps: int = -1
+    evaluation: dict[str, float] = dataclasses.field(default_factory=dict)
+    # Since the last row: each column's [numerator, denominator].
+    ratios: dict[str, list[float]] = dataclasses.field(default_factory=dict)
+
+    def record(self, chunk: Chunk, updates: int) -> dict[str, np.ndarray]:
+        """Counts a chunk in, and returns the columns of the episodes that ended in it."""
+        ticks, num_envs = chunk.ended.shape
+        steps = self.env_steps + num_envs * np.arange(1, ticks + 1)
+        _require_finite(chunk, steps)
+        episodes = {name: totals[chunk.ended] for name, totals in chunk.totals.items()}
+        for name, values in episodes.items():
+            self._add(f"train_{name}", values.sum(), len(values))
+        for name, sums in chunk.learning.items():
+            self._add(name, sums.sum(dtype=np.float64), updates)
+        self.env_steps = int(steps[-1])
+        self.updates += updates
+        self.episodes += int(chunk.ended.sum())
+        return {"env_steps": steps[np.nonzero(chunk.ended)[0]], **episodes}
+
+    def record_speed(self, steps: int, seconds: float) -> None:
+        self._add("steps_per_second", steps, seconds)
+        self.timed_steps += steps
+        self.timed_seconds += seconds
+
+    @property
+    def steps_per_second(self) -> float | None:
+        return self.timed_steps / self.timed_seconds if self.timed_steps else None
+
+    def has_crossed(self, period: int) -> bool:
+        """Whether a multiple of `period` has been reached since the last row."""
+        return self.env_steps // period > self.last_row_steps // period
+
+    def take_row(self) -> dict[str, float]:
+        means = {name: total / count for name, (total, count) in self.ratios.items() if count}
+        self.ratios = {}
+        self.last_row_steps = self.env_steps
+        counters = ("env_steps", "updates", "episodes", "seconds")
+        return {name: getattr(self, name) for name in counters} | means
+
+    def _add(self, name: str, amount: float, weight: float) -> None:
+        total, count = self.ratios.get(name, (0, 0))
+        self.ratios[name] = [total + float(amount), count + weight]
+
+
+def _require_finite(chunk: Chunk, steps: np.ndarray) -> None:
+    faults = [
+        (np.nonzero(~np.isfinite(values))[0][0], order, field)
+        for order, (field, values) in enumerate(
+            {"reward": chunk.totals["return"], "loss": chunk.learning["loss"]}.items()
+        )
+        if not np.isfinite(values).all()
+    ]
+    if faults:
+        tick, _, field = min(faults)
+        raise RunError(f"the {field} is NaN or infinite at step {steps[tick]}")

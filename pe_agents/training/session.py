@@ -1,0 +1,118 @@
+"""One call of `train`: build the run, claim its folder, and hand it to the loop."""
+
+import contextlib
+import importlib.metadata
+import platform
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import gin
+import tensorflow as tf
+
+import pe_agents
+from pe_agents import runtime
+from pe_agents.errors import ConfigError, Interrupted, RunError, one_line
+from pe_agents.training import config, files, signals
+from pe_agents.training.assembly import Trainer
+from pe_agents.training.loop import Loop
+from pe_agents.training.request import Request
+from pe_agents.training.run_folder import RunFolder
+
+_PACKAGES = ("tensorflow", "keras", "tf-agents", "dm-reverb", "gymnasium", "ale-py", "numpy")
+# Apart from the length of the run, these decide nothing that is learned or logged.
+_FREE_TO_CHANGE = {
+    "Experiment.steps",
+    "Experiment.device",
+    "Checkpoints.every_seconds",
+    "Checkpoints.keep",
+}
+
+
+@contextlib.contextmanager
+def prepared(request: Request) -> Iterator[Trainer]:
+    """The requested run, checked and ready to start. Nothing has been written."""
+    with config.loaded(request.gin_files, request.bindings), contextlib.ExitStack() as resources:
+        with config.as_config_errors():
+            trainer = Trainer(resources)
+        config.require_all_read(request.gin_files, request.bindings)
+        yield trainer
+
+
+def train(request: Request, root_dir: Path | None, quiet: bool) -> dict[str, Any]:
+    say = (lambda _: None) if quiet else print
+    with prepared(request) as trainer:
+        experiment = trainer.experiment
+        folder = RunFolder(root_dir or request.default_folder(trainer.env.name, experiment.seed))
+        with folder.locked():
+            if folder.exists() and _is_finished(folder, experiment.steps):
+                say(f"{folder.path} is finished already. Raise --steps to train further.")
+            else:
+                say(f"Training {request.label} on {trainer.env.name}, in {folder.path}")
+                replay = type(trainer.replay).__name__
+                say(f"Device: {runtime.describe_device(trainer.device)}. Replay: {replay}.")
+                with contextlib.closing(trainer.replay):
+                    _run(trainer, folder, _identity(request, trainer), quiet)
+            return {**folder.read_summary(), "root_dir": str(folder.path)}
+
+
+def _run(trainer: Trainer, folder: RunFolder, identity: dict[str, Any], quiet: bool) -> None:
+    with signals.deferred() as check_signals:
+        try:
+            folder.sign_lock()
+            if not folder.exists():
+                folder.write_summary({**identity, "finished": False, "env_steps": 0})
+            files.write_text(folder.config, gin.operative_config_str())
+            loop = Loop(trainer, folder, identity)
+            if loop.progress.env_steps and not quiet:
+                print(f"Resuming from step {loop.progress.env_steps:,}")
+            loop.run(check_signals, quiet)
+        except Interrupted as stop:
+            message = f"{stop} at step {loop.progress.env_steps:,}; the same command resumes"
+            raise Interrupted(message, stop.signal_number) from None
+        except (OSError, tf.errors.ResourceExhaustedError) as error:
+            raise RunError(f"cannot go on in {folder.path}: {one_line(error)}") from error
+
+
+def _is_finished(folder: RunFolder, steps: int) -> bool:
+    """Refuses a folder that holds another run, or one that cannot be resumed."""
+    summary = folder.read_summary()
+    if not summary["env_steps"] and not folder.config.exists():
+        return False
+    with config.as_config_errors():
+        changes = config.differences(folder.config.read_text(encoding="utf-8"))
+    refused = [
+        f"{name} is {then!r} there and {now!r} here"
+        for name, (then, now) in changes.items()
+        if name not in _FREE_TO_CHANGE
+    ]
+    if refused:
+        more = f" (and {len(refused) - 3} more)" if len(refused) > 3 else ""
+        raise ConfigError(
+            f"{folder.path} holds a different run: {'; '.join(refused[:3])}{more}. "
+            "Pick another root_dir"
+        )
+    if steps < min(summary["steps"], summary["env_steps"]):
+        raise ConfigError(
+            f"{folder.path} is at step {summary['env_steps']}, past the {steps} steps asked for"
+        )
+    if summary["finished"] and steps <= summary["env_steps"]:
+        return True
+    if summary["env_steps"] and not folder.complete_checkpoints():
+        raise ConfigError(f"{folder.path} cannot be resumed: its checkpoints are gone")
+    return False
+
+
+def _identity(request: Request, trainer: Trainer) -> dict[str, Any]:
+    versions = {"pe-agents": pe_agents.__version__, "python": platform.python_version()}
+    for package in _PACKAGES:
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            versions[package] = importlib.metadata.version(package)
+    return {
+        "versions": versions,
+        "name": request.label,
+        "environment": trainer.env.name,
+        "seed": trainer.experiment.seed,
+        "steps": trainer.experiment.steps,
+        "device": trainer.device,
+    }

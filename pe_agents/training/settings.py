@@ -1,0 +1,140 @@
+"""A run's settings, as gin files bind them. Steps are environment steps throughout."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+
+import gin
+import keras
+import numpy as np
+
+from pe_agents.agents.backups import SampledBackup
+from pe_agents.agents.factories import AgentFactory, ensemble_dqn
+from pe_agents.agents.policies import SeededPolicy
+from pe_agents.agents.q_network import NetworkFactory
+from pe_agents.envs import Environment
+from pe_agents.errors import ConfigError, require_integer, require_number
+from pe_agents.replay import Replay
+
+# A Gymnasium id, or a factory that takes `batch_size` and the run's `seed`.
+EnvironmentSource = str | Callable[..., Environment]
+
+
+@gin.configurable(module="pe_agents")
+@dataclasses.dataclass(frozen=True)
+class Experiment:
+    """The parts of a run. Each is a gin reference without parentheses, such as `@Adam`.
+
+    Attributes:
+        replay: By default Reverb, unless the environment is written in TensorFlow or
+            Reverb is not installed.
+        device: By default the first GPU, or else the CPU.
+        jit_compile: Whether the hosted driver uses XLA. By default it does, except for
+            convolutions on a CPU, which XLA slows down.
+    """
+
+    environment: EnvironmentSource = None  # type: ignore[assignment]
+    network: NetworkFactory = None  # type: ignore[assignment]
+    optimizer: Callable[[], keras.optimizers.Optimizer] = None  # type: ignore[assignment]
+    agent: AgentFactory = ensemble_dqn
+    backup: Callable[[], SampledBackup] = SampledBackup
+    replay: Callable[..., Replay] | None = None
+    replay_capacity: int = 100_000
+    num_envs: int = 1
+    steps: int = 100_000
+    seed: int = 0
+    device: str | None = None
+    jit_compile: bool | None = None
+
+    def __post_init__(self) -> None:
+        if self.environment is None:
+            raise ConfigError(
+                "no environment is set: start from a full config such as swarm/gym.gin, "
+                "or pass --env"
+            )
+        for name in ("network", "optimizer", "agent", "backup", "replay"):
+            part = getattr(self, name)
+            if not callable(part) and (name, part) != ("replay", None):
+                raise ConfigError(f"Experiment.{name} must be a @reference, without parentheses")
+        for name in ("replay_capacity", "num_envs", "steps"):
+            require_integer(f"Experiment.{name}", getattr(self, name))
+        require_integer("Experiment.seed", self.seed, minimum=0)
+
+
+@gin.configurable(module="pe_agents")
+@dataclasses.dataclass(frozen=True)
+class Schedule:
+    """When the agent learns. The number of parallel environments changes none of it.
+
+    Attributes:
+        chunk_steps: The steps between two looks at signals and the clock. By default
+            the driver's own choice.
+    """
+
+    warmup_steps: int = 0
+    update_every_steps: int = 1
+    target_period_steps: int = 1_000
+    batch_size: int = 32
+    chunk_steps: int | None = None
+
+    def __post_init__(self) -> None:
+        require_integer("Schedule.warmup_steps", self.warmup_steps, minimum=0)
+        for name in ("update_every_steps", "target_period_steps", "batch_size"):
+            require_integer(f"Schedule.{name}", getattr(self, name))
+        if self.chunk_steps is not None:
+            require_integer("Schedule.chunk_steps", self.chunk_steps)
+        if self.target_period_steps % self.update_every_steps:
+            raise ConfigError(
+                f"Schedule.target_period_steps ({self.target_period_steps}) must be a multiple "
+                f"of Schedule.update_every_steps ({self.update_every_steps})"
+            )
+
+    def updates_between(self, steps: np.ndarray) -> np.ndarray:
+        """How many updates fall between each step count and the next."""
+        return np.diff(np.maximum(steps - self.warmup_steps, 0) // self.update_every_steps)
+
+
+@gin.configurable(module="pe_agents")
+@dataclasses.dataclass(frozen=True)
+class Evaluation:
+    """Scoring on games that training never sees: at step 0, periodically, and at the end.
+
+    Attributes:
+        environment: By default the training environment.
+        yardsticks: Names and factories `environment -> policy`, which `launch.evaluate`
+            plays on the agent's games.
+    """
+
+    episodes: int = 10
+    every_steps: int = 10_000
+    epsilon: float = 0.0
+    environment: EnvironmentSource | None = None
+    yardsticks: Mapping[str, Callable[[Environment], SeededPolicy]] | None = None
+
+    def __post_init__(self) -> None:
+        require_integer("Evaluation.episodes", self.episodes)
+        require_integer("Evaluation.every_steps", self.every_steps)
+        require_number("Evaluation.epsilon", self.epsilon, high=1)
+
+
+@gin.configurable(module="pe_agents")
+@dataclasses.dataclass(frozen=True)
+class Logging:
+    """The period of the rows in `metrics.csv` and TensorBoard."""
+
+    every_steps: int = 1_000
+
+    def __post_init__(self) -> None:
+        require_integer("Logging.every_steps", self.every_steps)
+
+
+@gin.configurable(module="pe_agents")
+@dataclasses.dataclass(frozen=True)
+class Checkpoints:
+    """The timer for checkpoints, and how many are kept."""
+
+    every_seconds: float = 300
+    keep: int = 2
+
+    def __post_init__(self) -> None:
+        require_number("Checkpoints.every_seconds", self.every_seconds)
+        require_integer("Checkpoints.keep", self.keep)

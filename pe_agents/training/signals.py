@@ -1,0 +1,25 @@
+"""Turning SIGTERM and Ctrl-C into a request to stop at a safe point."""
+
+import contextlib
+import signal
+import threading
+from collections.abc import Callable, Iterator
+
+from pe_agents.errors import Interrupted
+
+
+@contextlib.contextmanager
+def deferred() -> Iterator[Callable[[], None]]:
+    """Yields a function that raises `Interrupted` if a signal has come since."""
+    received: list[int] = []
+
+    def check() -> None:
+        if received:
+            raise Interrupted(f"stopped by {signal.Signals(received[0]).name}", received[0])
+
+    with contextlib.ExitStack() as handlers:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                previous = signal.signal(number, lambda number, _: received.append(number))
+                handlers.callback(signal.signal, number, previous)
+        yield check
