@@ -25,6 +25,8 @@ def _parse_flags(argv: list[str]) -> list[str]:
         remaining = flags.FLAGS(argv)
     except flags.Error as error:
         _fail(f"{error} (see --help)", 2)
+    except SystemExit:
+        sys.exit(0)  # After --help, absl would report a failure.
     if len(remaining) > 1:
         _fail(f"unexpected argument {remaining[1]!r} (see --help)", 2)
     return remaining

@@ -43,3 +43,12 @@ class HeadDense(keras.layers.Layer):
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
         return self.activation(tf.einsum("bkf,kfu->bku", inputs, self.kernel) + self.bias)
+
+
+@serializable
+class Dueling(keras.layers.Layer):
+    """A state's value, followed by its actions' advantages, as Q-values (Wang et al. 2016)."""
+
+    def call(self, inputs: tf.Tensor) -> tf.Tensor:
+        value, advantages = inputs[..., :1], inputs[..., 1:]
+        return value + advantages - tf.reduce_mean(advantages, axis=-1, keepdims=True)

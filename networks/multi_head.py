@@ -6,7 +6,7 @@ import keras
 import tensorflow as tf
 
 from networks.base import dense
-from networks.heads import HeadDense, ScaleGradient
+from networks.heads import Dueling, HeadDense, ScaleGradient
 from networks.torsos import cnn_torso, is_image, mlp_torso
 
 Torso = Callable[[tf.Tensor, tf.TensorSpec], tf.Tensor]
@@ -18,6 +18,7 @@ def multi_head_network(
     num_heads: int = 1,
     *,
     head_units: Sequence[int] = (128,),
+    dueling: bool = False,
     image_torso: Torso = cnn_torso,
     vector_torso: Torso = mlp_torso,
 ) -> keras.Model:
@@ -36,9 +37,10 @@ def multi_head_network(
     x = keras.layers.Concatenate()(features) if len(features) > 1 else features[0]
     x = ScaleGradient(1 / num_heads)(x)
 
-    (units, activation), *later = [*((u, "relu") for u in head_units), (num_actions, None)]
+    outputs = num_actions + 1 if dueling else num_actions
+    (units, activation), *later = [*((u, "relu") for u in head_units), (outputs, None)]
     # The heads' first layers share their input, so together they are one wide layer.
     x = keras.layers.Reshape([num_heads, units])(dense(num_heads * units, activation)(x))
     for units, activation in later:
         x = HeadDense(units, activation)(x)
-    return keras.Model(inputs, x, name="multi_head_network")
+    return keras.Model(inputs, Dueling()(x) if dueling else x, name="multi_head_network")

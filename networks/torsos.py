@@ -13,7 +13,7 @@ NATURE_CONVOLUTIONS = ((32, 8, 4), (64, 4, 2), (64, 3, 1))  # Mnih et al. 2015.
 SMALL_CONVOLUTIONS = ((16, 3, 1),)  # Young and Tian 2019, for MinAtar's grids.
 _SMALLEST_NATURE_IMAGE = 36
 _SMALLEST_IMAGE = 5
-_LARGEST_USEFUL_BOUND = 1e4  # Environments write "unbounded" as a huge number.
+_UNBOUNDED = 1e5  # Environments write "unbounded" as a huge number.
 
 
 def _bounds(spec: tf.TensorSpec) -> tuple[np.ndarray, np.ndarray]:
@@ -24,9 +24,14 @@ def _bounds(spec: tf.TensorSpec) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _rescale(x: tf.Tensor, spec: tf.TensorSpec, lowest: float) -> tf.Tensor:
-    """Maps entries with useful bounds to [lowest, 1], and leaves the others."""
+    """Maps entries with a narrow or a wide range to [lowest, 1], and leaves the others.
+
+    Moderate bounds are mostly loose limits on physical quantities: scaling Acrobot's
+    velocities by theirs makes them too small to learn from.
+    """
     low, high = _bounds(spec)
-    useful = (np.maximum(abs(low), abs(high)) <= _LARGEST_USEFUL_BOUND) & (low < high)
+    width = high - low
+    useful = ((width > 0) & (width < 2)) | ((width >= 100) & (width < _UNBOUNDED))
     low, high = np.where(useful, low, lowest), np.where(useful, high, 1)
     scale = (1 - lowest) / (high - low)
     return keras.layers.Rescaling(scale.tolist(), (lowest - low * scale).tolist())(x)
@@ -36,9 +41,8 @@ def mlp_torso(x: tf.Tensor, spec: tf.TensorSpec, units: Sequence[int] = (128,)) 
     """Dense ReLU layers. An integer scalar is a category; anything else is flattened."""
     low, high = _bounds(spec)
     if spec.shape.rank == 0 and spec.dtype.is_integer and np.isfinite(high - low):
-        x = keras.layers.CategoryEncoding(int(high - low) + 1, "one_hot")(
-            keras.layers.Reshape([1])(x - int(low))
-        )
+        # Not Keras' CategoryEncoding, which XLA compiles anew for every batch.
+        x = tf.one_hot(x - int(low), int(high - low) + 1)
     else:
         x = keras.layers.Flatten()(_rescale(x, spec, lowest=-1))
     for width in units:

@@ -11,10 +11,7 @@ from gin import config_parser
 
 from pe_agents.errors import ConfigError, Error, one_line, suggestion
 from pe_agents.training import gin_names, settings  # noqa: F401 - they register gin names.
-from pe_agents.training.request import SEARCH_PATH, SHIPPED, find_gin_file
-
-for _folder in SEARCH_PATH[1:]:
-    gin.add_config_file_search_path(str(_folder))
+from pe_agents.training.request import SHIPPED, find_gin_file
 
 
 class Key(NamedTuple):
@@ -27,6 +24,14 @@ class Key(NamedTuple):
     def __str__(self) -> str:
         name = ".".join(filter(None, [self.configurable.rpartition(".")[2], self.parameter]))
         return f"{self.scope}/{name}" if self.scope else name
+
+
+class _Passage(NamedTuple):
+    """Gin text without includes."""
+
+    source: str
+    text: str
+    is_shipped: bool
 
 
 class _Reference(str):
@@ -50,12 +55,9 @@ def loaded(gin_files: Sequence[str | Path], bindings: Sequence[str]) -> Iterator
     """Makes the files and bindings gin's whole configuration, until the block ends."""
     gin.clear_config()
     try:
-        for name in gin_files:
-            with _parsing(str(name)):
-                gin.parse_config(_read(find_gin_file(name)))
-        for binding in bindings:
-            with _parsing(repr(binding)):
-                gin.parse_config(binding)
+        for passage in _passages(gin_files, bindings):
+            with _parsing(passage.source):
+                gin.parse_config(passage.text)
         with as_config_errors():
             gin.finalize()
         yield
@@ -78,10 +80,9 @@ def require_all_read(gin_files: Sequence[str | Path], bindings: Sequence[str]) -
 
     Shipped files are exempt, since an overlay may replace the part that they configure.
     """
-    texts = [_read(find_gin_file(name)) for name in gin_files]
     read = _bindings_in(gin.operative_config_str())
-    for text in (*texts, *bindings):
-        for key in _bindings_in(text, skip_shipped=True):
+    for passage in _passages(gin_files, bindings):
+        for key in () if passage.is_shipped else _bindings_in(passage.text):
             if not any(_applies_to(key, other) for other in read):
                 cause = f"the scope {key.scope} and " if key.scope else ""
                 raise ConfigError(f"nothing in this run reads {key}: check {cause}its name")
@@ -108,17 +109,46 @@ def _applies_to(bound: Key, read: Key) -> bool:
     )
 
 
-def _bindings_in(text: str, skip_shipped: bool = False) -> dict[Key, Any]:
-    found: dict[Key, Any] = {}
-    if skip_shipped and any(text == _read(path) for path in SHIPPED.rglob("*.gin")):
-        return found
-    for statement in config_parser.ConfigParser(text, _AsText()):
-        if isinstance(statement, config_parser.IncludeStatement):
-            found |= _bindings_in(_read(find_gin_file(statement.filename)), skip_shipped)
-        elif isinstance(statement, config_parser.BindingStatement):
-            name = statement.selector.rpartition(".")[2]
-            found[Key(statement.scope, name, statement.arg_name)] = statement.value
-    return found
+def _bindings_in(text: str) -> dict[Key, Any]:
+    return {
+        Key(line.scope, line.selector.rpartition(".")[2], line.arg_name): line.value
+        for line in config_parser.ConfigParser(text, _AsText())
+        if isinstance(line, config_parser.BindingStatement)
+    }
+
+
+def _passages(gin_files: Sequence[str | Path], bindings: Sequence[str]) -> Iterator[_Passage]:
+    """Everything to parse, in order. Includes are found the way that `--gin_file` is."""
+    shipped = {_read(path) for path in SHIPPED.rglob("*.gin")}
+
+    def from_file(path: Path, parents: tuple[Path, ...]) -> Iterator[_Passage]:
+        if path.resolve() in parents:
+            raise ConfigError(f"{path} includes itself")
+        with _parsing(str(path)):
+            text = _read(path)
+        yield from from_text(str(path), text, (*parents, path.resolve()))
+
+    def from_text(source: str, text: str, parents: tuple[Path, ...]) -> Iterator[_Passage]:
+        with _parsing(source):
+            includes = {
+                line.location.line_num: find_gin_file(line.filename, *parents[-1:])
+                for line in config_parser.ConfigParser(text, _AsText())
+                if isinstance(line, config_parser.IncludeStatement)
+            }
+        lines, start = text.split("\n"), 0
+        for end in (*includes, len(lines) + 1):
+            # Blank lines in front keep the line numbers in gin's errors right.
+            yield _Passage(
+                source, "\n".join([""] * start + lines[start : end - 1]), text in shipped
+            )
+            if end in includes:
+                yield from from_file(includes[end], parents)
+            start = end
+
+    for name in gin_files:
+        yield from from_file(find_gin_file(name), ())
+    for binding in bindings:
+        yield from from_text(repr(binding), binding, ())
 
 
 def _read(path: Path) -> str:
@@ -133,8 +163,9 @@ def _parsing(source: str) -> Iterator[None]:
     try:
         yield
     except SyntaxError as error:
-        where = f"line {error.lineno}, {(error.text or '').strip()!r}"
-        raise ConfigError(f"in {source}: cannot parse {where}: {error.msg}") from error
+        line = f"line {error.lineno}, {(error.text or '').strip()!r}"
+        hint = "text needs quotes, and a reference needs @"
+        raise ConfigError(f"in {source}: cannot parse {line} ({hint})") from error
     except Exception as error:
         message = one_line(error).replace("In bindings string line", "At line")
         raise ConfigError(f"in {source}: {message}{_nearest_gin_name(message)}") from error

@@ -11,14 +11,14 @@ import gin_configs
 from pe_agents.errors import ConfigError, require_integer, suggestion
 
 SHIPPED = Path(gin_configs.__file__).resolve().parent
-SEARCH_PATH = (Path(), SHIPPED.parent, SHIPPED)
 
 _PathLike = str | os.PathLike[str]
 
 
-def find_gin_file(name: _PathLike) -> Path:
+def find_gin_file(name: _PathLike, included_by: Path | None = None) -> Path:
     """Looks in the working folder, then in the package, with or without `gin_configs/`."""
-    for folder in SEARCH_PATH:
+    beside = [included_by.parent] if included_by else []
+    for folder in (Path(), *beside, SHIPPED.parent, SHIPPED):
         if (folder / name).is_file():
             return folder / name
     shipped = (str(path.relative_to(SHIPPED.parent)) for path in SHIPPED.rglob("*.gin"))

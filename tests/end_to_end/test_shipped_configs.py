@@ -1,0 +1,69 @@
+"""Every shipped config trains and exports."""
+
+import numpy as np
+import pytest
+
+import pe_agents
+from pe_agents.training.request import SHIPPED
+from tests import helpers
+from tests.helpers import RING, SMALL_ATARI, SMALL_GYM
+
+BANDIT = np.zeros([2, 10, 3], np.float32)
+FRAMES = np.zeros([2, 84, 84, 4], np.uint8)
+VECTOR = np.zeros([2, 4], np.float32)
+FEW_GAMES = ["Evaluation.episodes = 2"]
+# gin files, bindings, a batch of observations, and the shape of their Q-values.
+RUNS = [
+    (["bandit/pe_pooling.gin", "bandit/generalization.gin"], FEW_GAMES, BANDIT, (2, 1, 10)),
+    (["bandit/pe_individual.gin"], FEW_GAMES, BANDIT, (2, 1, 10)),
+    (["bandit/pe_attention.gin"], FEW_GAMES, BANDIT[:, :3], (2, 1, 3)),
+    (["bandit/vanilla.gin"], FEW_GAMES, BANDIT, (2, 1, 10)),
+    (["swarm/atari.gin", "agents/double.gin"], SMALL_ATARI, FRAMES, (2, 1, 4)),
+    (["swarm/atari.gin", "agents/swarm.gin"], SMALL_ATARI, FRAMES, (2, 5, 4)),
+    (["swarm/gym.gin", "agents/bootstrapped.gin"], SMALL_GYM, VECTOR, (2, 5, 2)),
+    (["swarm/gym.gin", "agents/voting.gin"], SMALL_GYM, VECTOR, (2, 5, 2)),
+]
+
+
+def test_no_config_is_left_out():
+    shipped = {str(path.relative_to(SHIPPED)) for path in SHIPPED.rglob("*.gin")}
+    included = {"bandit/paper.gin"}
+    sweeps = {name for name in shipped if name.startswith("sweeps/")}  # See test_sweep.py.
+    assert shipped - included - sweeps == {name for files, *_ in RUNS for name in files}
+
+
+@pytest.mark.parametrize(
+    ("files", "bindings", "observation", "shape"), RUNS, ids=["+".join(run[0]) for run in RUNS]
+)
+def test_it_trains_and_exports(files, bindings, observation, shape, tmp_path):
+    summary = pe_agents.train(files, bindings, steps=64, root_dir=tmp_path)
+    assert summary["updates"] > 0
+    assert float(helpers.rows(tmp_path)[-1]["loss"]) > 0
+    outputs = helpers.serve(tmp_path / "policy", observation=observation)
+    assert outputs["action"].shape == (2,)
+    assert outputs["q_values"].shape == shape
+
+
+CUES = np.array([-1, 0, 1])
+DICT = {
+    "Cue": CUES,
+    "noise": np.zeros([3, 2], np.float32),
+    "image": np.zeros([3, 6, 6, 1], np.uint8),
+}
+SET_NETWORK = ["Experiment.network = @pooling_network"]
+SEVEN_ITEMS = np.float32([[[0.2, 0.5]] * 5 + [[0.9, 0.5], [0.4, 0.5]]])
+
+
+@pytest.mark.parametrize(
+    ("env", "bindings", "inputs", "actions"),
+    [
+        ("Match-v0", [RING], {"observation": CUES}, CUES),
+        ("DictMatch-v0", [], DICT, CUES),
+        ("PickLargest-v0", [RING, *SET_NETWORK], {"observation": SEVEN_ITEMS}, [5]),
+    ],
+)
+def test_an_own_environment_is_learned_and_exported(env, bindings, inputs, actions, tmp_path):
+    bindings = [*SMALL_GYM, "Experiment.num_envs = 8", *bindings]
+    env = f"tests.toy_envs:{env}"
+    pe_agents.train("swarm/gym.gin", bindings, env=env, steps=1600, root_dir=tmp_path)
+    np.testing.assert_array_equal(helpers.serve(tmp_path / "policy", **inputs)["action"], actions)

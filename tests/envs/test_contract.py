@@ -1,0 +1,51 @@
+"""What every environment must do."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from tf_agents.trajectories import StepType
+
+from pe_agents import envs
+
+ENVIRONMENTS = {
+    "bandit": lambda: envs.BernoulliBandit(3, num_arms=[2, 5], horizon=[3, 7]),
+    "gymnasium": lambda: envs.make("CartPole-v1", 3),
+    "processes": lambda: envs.Gymnasium("CartPole-v1", 3, asynchronous=True),
+    "dict": lambda: envs.make("tests.toy_envs:DictMatch-v0", 3),
+    "atari": lambda: envs.Atari("ALE/Breakout-v5", 3, max_episode_frames=100),
+}
+
+
+@pytest.fixture(params=ENVIRONMENTS)
+def env(request):
+    env = ENVIRONMENTS[request.param]()
+    yield env
+    env.close()
+
+
+def play(env, seed):
+    actions = np.random.default_rng(0).integers(0, 2, [30, 3])
+    return tf.nest.map_structure(np.asarray, [env.restart(seed), *map(env.advance, actions)])
+
+
+def test_steps_match_the_specs_and_episodes_restart_at_once(env):
+    first, *steps = play(env, 0)
+    assert (first.step_type == StepType.FIRST).all()
+    assert sum((step.outcome.step_type == StepType.LAST).sum() for step in steps) >= 2
+    specs = tf.nest.flatten(env.time_step_spec())
+    for outcome, time_step, scores in steps:
+        for step in (first, outcome, time_step):
+            for value, spec in zip(tf.nest.flatten(step), specs, strict=True):
+                assert (value.shape, value.dtype) == ((3, *spec.shape), spec.dtype.as_numpy_dtype)
+        assert {name: x.shape for name, x in scores.items()} == dict.fromkeys(env.score_names, (3,))
+        ended = outcome.step_type == StepType.LAST
+        np.testing.assert_array_equal(time_step.step_type == StepType.FIRST, ended)
+        for seen, acted_on in zip(*map(tf.nest.flatten, (outcome[-1], time_step[-1])), strict=True):
+            np.testing.assert_array_equal(seen[~ended], acted_on[~ended])
+
+
+def test_a_seed_fixes_the_episodes(env):
+    def flat(seed):
+        return b"".join(x.tobytes() for x in tf.nest.flatten(play(env, seed)))
+
+    assert flat(1) == flat(1) != flat(100)

@@ -1,0 +1,78 @@
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from tf_agents.specs import BoundedTensorSpec
+
+from networks import HeadDense, mlp_torso, multi_head_network
+
+
+def test_the_thesis_network():
+    model = multi_head_network(tf.TensorSpec([84, 84, 4], tf.uint8), 18, 5, head_units=[512])
+    assert [tuple(w.shape) for w in model.weights if "kernel" in w.name] == [
+        (8, 8, 4, 32),
+        (4, 4, 32, 64),
+        (3, 3, 64, 64),
+        (3136, 5 * 512),
+        (5, 512, 18),
+    ]
+    q_values = model(np.full([1, 84, 84, 4], 255, np.uint8)).numpy()
+    assert q_values.shape == (1, 5, 18)
+    assert len({head.tobytes() for head in q_values[0]}) == 5
+
+
+def test_head_dense_is_a_dense_layer_for_each_head():
+    x = np.random.default_rng(0).normal(size=[2, 3, 100]).astype(np.float32)
+    layer = HeadDense(5)
+    output = layer(x)
+    for head in range(3):
+        np.testing.assert_allclose(output[:, head], x[:, head] @ layer.kernel[head], atol=1e-5)
+    assert 0.09 < abs(layer.kernel.numpy()).max() <= 0.1
+
+
+def test_the_torso_gets_the_mean_of_the_heads_gradients():
+    model = multi_head_network(
+        tf.TensorSpec([1]), 1, 4, head_units=[], vector_torso=lambda x, s: mlp_torso(x, s, [1])
+    )
+    model.set_weights([np.ones([1, 1]), np.zeros(1), np.array([[1.0, 2, 3, 6]]), np.zeros(4)])
+    with tf.GradientTape() as tape:
+        q_values = model(np.float32([[2]]))
+    torso, _, heads, _ = tape.gradient(q_values, model.weights)
+    np.testing.assert_allclose(torso, [[2 * (1 + 2 + 3 + 6) / 4]])
+    np.testing.assert_allclose(heads, [[2, 2, 2, 2]])
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype", "convolutions"),
+    [
+        ([64, 48, 3], tf.uint8, 3),
+        ([3, 64, 48], tf.float32, 3),
+        ([40, 40], tf.uint8, 3),
+        ([10, 10, 4], tf.uint8, 1),
+        ([3, 3, 2], tf.uint8, 0),
+        ([40, 40], tf.float32, 0),
+        ([4], tf.float32, 0),
+        ([], tf.float32, 0),
+    ],
+)
+def test_images_get_a_cnn_and_the_rest_an_mlp(shape, dtype, convolutions):
+    model = multi_head_network(tf.TensorSpec(shape, dtype), 3, 2)
+    assert sum(isinstance(layer, keras.layers.Conv2D) for layer in model.layers) == convolutions
+    assert model(tf.zeros([5, *shape], dtype)).shape == (5, 2, 3)
+
+
+@pytest.mark.parametrize(
+    ("spec", "observation", "features"),
+    [
+        (
+            BoundedTensorSpec([5], tf.float32, [0, -np.inf, 2, -9, 0], [200, np.inf, 2, 9, 0.5]),
+            [150, 50, 2, 3, 0],
+            [0.5, 50, 2, 3, -1],
+        ),
+        (BoundedTensorSpec([], tf.int64, -1, 1), -1, [1, 0, 0]),
+    ],
+)
+def test_inputs_are_scaled_by_their_bounds_or_one_hot(spec, observation, features):
+    x = keras.Input(spec.shape, dtype=spec.dtype)
+    model = keras.Model(x, mlp_torso(x, spec, units=[]))
+    np.testing.assert_allclose(model(tf.constant([observation], spec.dtype)), [features])

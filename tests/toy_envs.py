@@ -1,0 +1,89 @@
+"""Small Gymnasium environments, registered the way a user's module would."""
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+
+class Counter(gymnasium.Env):
+    """Observes the steps taken, pays 1 for each, and terminates after `length`, if given."""
+
+    observation_space = spaces.Box(0, 100, [1])
+    action_space = spaces.Discrete(2)
+
+    def __init__(self, length=None, nan_after=None):
+        self.length, self.nan_after = length, nan_after
+        self.total = 0
+
+    def observe(self):
+        return np.float32([self.count])
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.count = 0
+        return self.observe(), {}
+
+    def step(self, action):
+        assert self.action_space.contains(action), action
+        self.count += 1
+        self.total += 1
+        reward = np.nan if self.nan_after and self.total > self.nan_after else 1.0
+        return self.observe(), reward, self.count == self.length, False, {}
+
+
+class Match(gymnasium.Env):
+    """Shows one of -1, 0 and 1, and pays for repeating it. Episodes last one step."""
+
+    observation_space = spaces.Discrete(3, start=-1)
+    action_space = spaces.Discrete(3, start=-1)
+
+    def observe(self):
+        return self.cue
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cue = int(self.np_random.integers(-1, 2))
+        return self.observe(), {}
+
+    def step(self, action):
+        assert action in (-1, 0, 1), action
+        return self.observe(), float(action == self.cue), True, False, {}
+
+
+class DictMatch(Match):
+    observation_space = spaces.Dict(
+        Cue=spaces.Discrete(3, start=-1),
+        noise=spaces.Box(-np.inf, np.inf, [2], np.float64),
+        image=spaces.Box(0, 255, [6, 6, 1], np.uint8),
+    )
+
+    def observe(self):
+        noise = self.np_random.normal(size=2) / 10
+        return {"Cue": self.cue, "noise": noise, "image": np.zeros([6, 6, 1], np.uint8)}
+
+
+class PickLargest(gymnasium.Env):
+    """A set with one action for each element: the reward is the element's first feature."""
+
+    def __init__(self, size=4):
+        self.observation_space = spaces.Box(0, 1, [size, 2])
+        self.action_space = spaces.Discrete(size)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.items = self.np_random.random(self.observation_space.shape, np.float32)
+        return self.items, {}
+
+    def step(self, action):
+        return self.items, float(self.items[action, 0]), True, False, {}
+
+
+class OldApi(Counter):
+    def step(self, action):
+        return self.observe(), 1.0, False, {}
+
+
+gymnasium.register("Counter-v0", Counter, max_episode_steps=3)
+gymnasium.register("Endless-v0", Counter)
+for _env in (Match, DictMatch, PickLargest, OldApi):
+    gymnasium.register(f"{_env.__name__}-v0", _env)
