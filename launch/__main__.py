@@ -9,6 +9,8 @@ COMMANDS = {
     "train": "train an agent, or resume its run",
     "evaluate": "score a trained policy",
     "export": "write a trained policy as a SavedModel",
+    "sweep": "train many runs, here, under Slurm or on Ray",
+    "report": "turn run folders into plots and tables",
 }
 
 

@@ -1,6 +1,7 @@
 """What every command shares: one-line errors, and a terminal free of library noise."""
 
 import faulthandler
+import inspect
 import os
 import signal
 import sys
@@ -14,29 +15,30 @@ from pe_agents.errors import ConfigError, Error, Interrupted
 _VERBOSE = flags.DEFINE_bool("verbose", False, "Show the libraries' messages, and tracebacks.")
 
 
-def run(main: Callable[[], None]) -> NoReturn:
-    """Exits with 2 for bad input, 1 for a failed run, and 128 + n after signal n."""
-    app.run(lambda _: _guarded(main), flags_parser=_parse_flags)
-    raise AssertionError("absl exits")
+def run(main: Callable[..., None]) -> None:
+    """Calls `main` with the arguments that are not flags, if it takes any.
+
+    Exits with 2 for bad input, 1 for a failed run, and 128 + n after signal n.
+    """
+    app.run(lambda argv: _guarded(main, argv[1:]), flags_parser=_parse_flags)
 
 
 def _parse_flags(argv: list[str]) -> list[str]:
     try:
-        remaining = flags.FLAGS(argv)
+        return flags.FLAGS(argv)
     except flags.Error as error:
         _fail(f"{error} (see --help)", 2)
     except SystemExit:
         sys.exit(0)  # After --help, absl would report a failure.
-    if len(remaining) > 1:
-        _fail(f"unexpected argument {remaining[1]!r} (see --help)", 2)
-    return remaining
 
 
-def _guarded(main: Callable[[], None]) -> None:
+def _guarded(main: Callable[..., None], arguments: list[str]) -> None:
+    if arguments and not inspect.signature(main).parameters:
+        _fail(f"unexpected argument {arguments[0]!r} (see --help)", 2)
     if not _VERBOSE.value:
         _silence_native_code()
     try:
-        main()
+        main(*arguments)
     except Interrupted as stop:
         print(stop, file=sys.stderr)
         sys.exit(128 + stop.signal_number)

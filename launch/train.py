@@ -4,6 +4,8 @@ python -m launch.train --gin_file=bandit/pe_pooling.gin --steps=600000
 python -m launch.train --gin_file=swarm/atari.gin --gin_file=agents/voting.gin --env=ALE/Pong-v5
 """
 
+from typing import Any
+
 from absl import flags
 
 import pe_agents
@@ -20,12 +22,12 @@ DRY_RUN = flags.DEFINE_bool("dry_run", False, "Check and describe the run; write
 
 
 def main() -> None:
-    config = (GIN_FILES.value, GIN_PARAMS.value)
-    options = {"seed": SEED.value, "steps": STEPS.value, "env": ENV.value}
+    files, params = GIN_FILES.value, GIN_PARAMS.value
+    options: dict[str, Any] = {"seed": SEED.value, "steps": STEPS.value, "env": ENV.value}
     if DRY_RUN.value:
-        print(pe_agents.dry_run(*config, **options))
+        print(pe_agents.dry_run(files, params, **options))
         return
-    summary = pe_agents.train(*config, **options, root_dir=ROOT_DIR.value, name=NAME.value)
+    summary = pe_agents.train(files, params, **options, root_dir=ROOT_DIR.value, name=NAME.value)
     speed = summary["steps_per_second"]
     print(f"{summary['env_steps']:,} steps" + (f" at {speed:,.0f} a second" if speed else ""))
     scores = {key.removeprefix("eval_"): summary[key] for key in summary if key.startswith("eval_")}

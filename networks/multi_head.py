@@ -38,7 +38,7 @@ def multi_head_network(
     x = ScaleGradient(1 / num_heads)(x)
 
     outputs = num_actions + 1 if dueling else num_actions
-    (units, activation), *later = [*((u, "relu") for u in head_units), (outputs, None)]
+    (units, activation), *later = [*((u, "relu") for u in head_units), (outputs, "linear")]
     # The heads' first layers share their input, so together they are one wide layer.
     x = keras.layers.Reshape([num_heads, units])(dense(num_heads * units, activation)(x))
     for units, activation in later:

@@ -6,7 +6,7 @@ Importing this package loads no TensorFlow: each part is imported when first use
 import importlib
 from typing import Any
 
-from pe_agents.api import dry_run, evaluate, export, train
+from pe_agents.api import dry_run, evaluate, export, report, sweep, train
 from pe_agents.errors import ConfigError, Error, Interrupted, RunError
 
 __version__ = "0.1.0"
@@ -18,6 +18,8 @@ __all__ = [
     "dry_run",
     "evaluate",
     "export",
+    "report",
+    "sweep",
     "train",
 ]
 

@@ -1,20 +1,17 @@
 """What the commands do, as functions.
 
-Each replaces gin's global configuration for the length of the call.
+Those that build an agent replace gin's global configuration for the length of the call.
 """
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pe_agents import runtime
-from pe_agents.training.request import Request
+from pe_agents import runtime, sweeps
+from pe_agents.training.request import PathLike, Request, as_strings
 
 if TYPE_CHECKING:
     import numpy as np
-
-PathLike = str | os.PathLike[str]
 
 
 def train(
@@ -97,3 +94,42 @@ def export(policy: PathLike, output: PathLike) -> None:
     from pe_agents.training import trained
 
     trained.export(Path(policy), Path(output))
+
+
+def sweep(
+    gin_files: PathLike | Sequence[PathLike] = (),
+    gin_params: str | Sequence[str] = (),
+    *,
+    root_dir: PathLike,
+    executor: sweeps.Executor | None = None,
+    index: int | None = None,
+    quiet: bool = False,
+) -> dict[Path, str | None]:
+    """Trains the runs of a sweep that are not finished. A failed run stops no other.
+
+    Args:
+        gin_files: Files that bind `Sweep.configs` and the rest. See `docs/sweeps.md`.
+        gin_params: Bindings for `Sweep`, or for every run.
+        root_dir: Gets a folder for each agent, environment and seed.
+        executor: `sweeps.Local()` by default, or `sweeps.Ray()`.
+        index: Trains only this run, for a job array.
+        quiet: Prints nothing.
+
+    Returns:
+        Each run's folder, with None if it is finished and otherwise the cause of its failure.
+    """
+    jobs = sweeps.plan(as_strings(gin_files), as_strings(gin_params), Path(root_dir), index)
+    return sweeps.run(jobs, executor or sweeps.Local(), runtime.printer(quiet))
+
+
+def report(
+    runs: PathLike | Sequence[PathLike], output: PathLike, *, metric: str = "eval_return"
+) -> list[str]:
+    """Writes plots and tables of all runs under `runs` to the folder `output`.
+
+    Returns:
+        The report's warnings, such as missing seeds and unequal budgets.
+    """
+    from pe_agents.analysis import reports
+
+    return reports.write([Path(path) for path in as_strings(runs)], Path(output), metric)

@@ -1,10 +1,11 @@
-"""Loading the libraries, and choosing a device."""
+"""The process around a run: its libraries, device and output."""
 
 import contextlib
 import functools
 import io
 import os
 import warnings
+from collections.abc import Callable
 
 from pe_agents.errors import ConfigError
 
@@ -48,3 +49,8 @@ def describe_device(name: str) -> str:
         details = tf.config.experimental.get_device_details(gpus[int(index)])
         return f"{name} ({details.get('device_name', 'unknown model')})"
     return name if gpus else f"{name} (no GPU found)"
+
+
+def printer(quiet: bool) -> Callable[[str], None]:
+    """Prints a line at once, so that it keeps its place in a log file."""
+    return lambda line: None if quiet else print(line, flush=True)

@@ -4,14 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
-
-def half_width(values: np.ndarray) -> float:
-    """Half of the 95% t-interval of the mean; NaN for a single value."""
-    if len(values) < 2:
-        return float("nan")
-    return float(stats.t.ppf(0.975, len(values) - 1) * np.std(values, ddof=1) / len(values) ** 0.5)
+from pe_agents.analysis import statistics
 
 
 def render(results: Mapping[str, Mapping[str, np.ndarray]]) -> str:
@@ -28,5 +22,6 @@ def render(results: Mapping[str, Mapping[str, np.ndarray]]) -> str:
 
 
 def _with_interval(values: np.ndarray, sign: str = "") -> str:
-    mean, error = np.mean(values), half_width(values)
+    mean, _, high = statistics.mean(values)
+    error = high - mean
     return f"{mean:{sign}.2f}" + (f" ± {error:.2f}" if error > 1e-6 else "")

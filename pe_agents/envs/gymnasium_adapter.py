@@ -95,7 +95,7 @@ class Gymnasium(VectorAdapter):
         env_id: str,
         batch_size: int = 1,
         kwargs: Mapping[str, Any] | None = None,
-        wrappers: Sequence[Callable[[gymnasium.Env], gymnasium.Env]] = (),
+        wrappers: Sequence[Callable[[gymnasium.Env], gymnasium.Wrapper]] = (),
         max_episode_steps: int | None = None,
         asynchronous: bool = False,
     ) -> None:

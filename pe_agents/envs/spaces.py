@@ -16,7 +16,7 @@ def action_spec(space: spaces.Space, env_id: str) -> types.BoundedTensorSpec:
     if not isinstance(space, spaces.Discrete):
         kind = "continuous actions" if isinstance(space, spaces.Box) else "the action space"
         raise ConfigError(f"{env_id} has {kind} {space}, but DQN needs Discrete actions")
-    return tensor_spec.BoundedTensorSpec([], np.int64, 0, space.n - 1, "action")
+    return tensor_spec.BoundedTensorSpec([], np.int64, 0, space.n.item() - 1, "action")
 
 
 def observation_spec(space: spaces.Space, env_id: str) -> types.NestedTensorSpec:
@@ -34,7 +34,7 @@ def observation_spec(space: spaces.Space, env_id: str) -> types.NestedTensorSpec
 def _array_spec(space: spaces.Space, name: str, env_id: str) -> types.BoundedTensorSpec:
     match space:
         case spaces.Discrete():
-            last = space.start + space.n - 1
+            last = space.start.item() + space.n.item() - 1
             return tensor_spec.BoundedTensorSpec([], np.int64, space.start, last, name)
         case spaces.MultiBinary():
             return tensor_spec.BoundedTensorSpec(space.shape, np.uint8, 0, 1, name)

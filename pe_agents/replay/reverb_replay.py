@@ -85,7 +85,8 @@ class ReverbReplay(Replay):
         if self._sampler is None:
             if self.size() == 0:
                 raise RunError("cannot sample from an empty replay")
-            self._sampler = _Prefetcher(self._dataset())
+            with tf.device("CPU:0"):
+                self._sampler = _Prefetcher(self._dataset())
             self._resources.callback(self._sampler.close)
         with _server_must_answer():
             return self._sampler.take()

@@ -36,7 +36,7 @@ def start(tables: Sequence[reverb.Table], workspace: Path, saved: Path | None) -
 
 def _bypass_proxy() -> None:
     """gRPC would send even loopback traffic through a cluster's `http_proxy`."""
-    direct = os.environ.get("no_grpc_proxy") or os.environ.get("no_proxy", "")  # noqa: SIM112
+    direct = os.environ.get("no_grpc_proxy", os.environ.get("no_proxy", ""))  # noqa: SIM112
     if HOST not in direct.split(","):
         os.environ["no_grpc_proxy"] = f"{direct},{HOST}".lstrip(",")  # noqa: SIM112
 

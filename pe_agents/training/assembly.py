@@ -55,11 +55,9 @@ class Player:
             )
         )
         self.q_network = self.parts.collect_policy.q_network
-        self.jit_compile = experiment.jit_compile
-        if self.jit_compile is None:
-            layers = self.q_network.model.submodules
-            convolves = any(isinstance(layer, keras.layers.Conv2D) for layer in layers)
-            self.jit_compile = self.device.startswith("GPU") or not convolves
+        convolves = any(isinstance(x, keras.layers.Conv2D) for x in self.q_network.model.submodules)
+        xla_pays = self.device.startswith("GPU") or not convolves
+        self.jit_compile = xla_pays if experiment.jit_compile is None else experiment.jit_compile
 
     def policy(self, env: Environment) -> EvaluationPolicy:
         specs = (env.time_step_spec(), env.action_spec())

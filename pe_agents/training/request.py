@@ -6,29 +6,17 @@ import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
-import gin_configs
-from pe_agents.errors import ConfigError, require_integer, suggestion
+from pe_agents.errors import ConfigError, require_integer
+from pe_agents.training import gin_text
 
-SHIPPED = Path(gin_configs.__file__).resolve().parent
-
-_PathLike = str | os.PathLike[str]
-
-
-def find_gin_file(name: _PathLike, included_by: Path | None = None) -> Path:
-    """Looks in the working folder, then in the package, with or without `gin_configs/`."""
-    beside = [included_by.parent] if included_by else []
-    for folder in (Path(), *beside, SHIPPED.parent, SHIPPED):
-        if (folder / name).is_file():
-            return folder / name
-    shipped = (str(path.relative_to(SHIPPED.parent)) for path in SHIPPED.rglob("*.gin"))
-    wanted = str(Path(SHIPPED.name, str(name).removeprefix(f"{SHIPPED.name}/")))
-    raise ConfigError(f"there is no gin file {name}{suggestion(wanted, shipped)}")
+PathLike = str | os.PathLike[str]
 
 
-def as_strings(value: _PathLike | Sequence[_PathLike]) -> tuple[str, ...]:
+def as_strings(value: PathLike | Sequence[PathLike]) -> tuple[str, ...]:
     values = [value] if isinstance(value, str | os.PathLike) else value
-    return tuple(map(os.fspath, values))
+    return tuple(map(str, values))
 
 
 def slug(text: str) -> str:
@@ -36,8 +24,8 @@ def slug(text: str) -> str:
     return re.sub(r"[^A-Za-z0-9_.+=]+", "-", text).strip("-.")[:80] or "unnamed"
 
 
-def digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:6]
+def digest(text: str, length: int = 6) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:length]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,7 +40,7 @@ class Request:
     @classmethod
     def create(
         cls,
-        gin_files: _PathLike | Sequence[_PathLike],
+        gin_files: PathLike | Sequence[PathLike],
         gin_params: str | Sequence[str] = (),
         **options: int | str | None,
     ) -> "Request":
@@ -62,7 +50,7 @@ class Request:
         if not self.gin_files:
             raise ConfigError("name a config, such as --gin_file=bandit/pe_pooling.gin")
         for name in self.gin_files:
-            find_gin_file(name)
+            gin_text.find_file(name)
         if self.seed is not None:
             require_integer("seed", self.seed, minimum=0)
         if self.steps is not None:
@@ -80,6 +68,16 @@ class Request:
     def label(self) -> str:
         """The agent's name in reports: the same for every seed and environment."""
         return self.name or " ".join([self._stems, *self.gin_params])
+
+    def bound_values(self) -> dict[str, Any]:
+        """What the files and bindings set, read as text."""
+        passages = gin_text.passages(self.gin_files, self.bindings)
+        found = (gin_text.bindings_in(passage.text) for passage in passages)
+        return {str(key): value for bindings in found for key, value in bindings.items()}
+
+    def fingerprint(self) -> str:
+        """Equal for requests that bind the same values."""
+        return digest(repr(sorted(self.bound_values().items())), length=16)
 
     def default_folder(self, environment: str, seed: int) -> Path:
         """The same for the same request, so that repeating a command resumes it."""

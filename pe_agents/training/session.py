@@ -40,7 +40,7 @@ def prepared(request: Request) -> Iterator[Trainer]:
 
 
 def train(request: Request, root_dir: Path | None, quiet: bool) -> dict[str, Any]:
-    say = (lambda _: None) if quiet else print
+    say = runtime.printer(quiet)
     with prepared(request) as trainer:
         experiment = trainer.experiment
         folder = RunFolder(root_dir or request.default_folder(trainer.env.name, experiment.seed))
@@ -64,8 +64,8 @@ def _run(trainer: Trainer, folder: RunFolder, identity: dict[str, Any], quiet: b
                 folder.write_summary({**identity, "finished": False, "env_steps": 0})
             files.write_text(folder.config, gin.operative_config_str())
             loop = Loop(trainer, folder, identity)
-            if loop.progress.env_steps and not quiet:
-                print(f"Resuming from step {loop.progress.env_steps:,}")
+            if loop.progress.env_steps:
+                runtime.printer(quiet)(f"Resuming from step {loop.progress.env_steps:,}")
             loop.run(check_signals, quiet)
         except Interrupted as stop:
             message = f"{stop} at step {loop.progress.env_steps:,}; the same command resumes"
@@ -111,6 +111,7 @@ def _identity(request: Request, trainer: Trainer) -> dict[str, Any]:
     return {
         "versions": versions,
         "name": request.label,
+        "fingerprint": request.fingerprint(),
         "environment": trainer.env.name,
         "seed": trainer.experiment.seed,
         "steps": trainer.experiment.steps,

@@ -1,11 +1,15 @@
 """Turning SIGTERM and Ctrl-C into a request to stop at a safe point."""
 
 import contextlib
+import os
 import signal
 import threading
 from collections.abc import Callable, Iterator
 
 from pe_agents.errors import Interrupted
+
+# A sweep names its process here, so that its runs stop even if it is killed outright.
+PARENT_VARIABLE = "PE_AGENTS_PARENT"
 
 
 @contextlib.contextmanager
@@ -14,6 +18,8 @@ def deferred() -> Iterator[Callable[[], None]]:
     received: list[int] = []
 
     def check() -> None:
+        if os.environ.get(PARENT_VARIABLE, str(os.getppid())) != str(os.getppid()):
+            raise Interrupted("stopped by the end of its sweep", signal.SIGHUP)
         if received:
             raise Interrupted(f"stopped by {signal.Signals(received[0]).name}", received[0])
 

@@ -59,6 +59,8 @@ def test_train_evaluate_and_export_the_papers_agent(tmp_path):
         (["train", "--gin_file=swarm/atari.gin", "--env=ALE/Pang-v5"], "ALE/Pong-v5"),
         (["evaluate"], "--policy"),
         (["export", "--policy=nowhere", "--output=out"], "nowhere is not a run"),
+        (["sweep", "--config=swarm/gym.gin", "--seeds=a"], "--seeds looks like"),
+        (["report", "nowhere", "--output=out"], "no run folder in nowhere"),
         (["trian"], "did you mean train"),
     ],
 )
@@ -70,7 +72,7 @@ def test_bad_input_gets_one_line(arguments, message, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("command", ["train", "evaluate", "export"])
+@pytest.mark.parametrize("command", ["train", "evaluate", "export", "sweep", "report"])
 def test_help_loads_no_tensorflow(command):
     result = python("-X", "importtime", "-m", "launch", command, "--help")
     assert result.returncode == 0

@@ -120,7 +120,7 @@ def test_a_folder_of_other_things_is_not_touched(tmp_path):
 
 def test_a_damaged_checkpoint_is_named_and_the_one_before_resumes(finished, copy):
     (copy / "checkpoints/000004/model.index").write_bytes(b"damaged")
-    with pytest.raises(RunError, match="000004.*remove it to resume from 000003"):
+    with pytest.raises(RunError, match=r"000004.*remove it to resume from 000003"):
         train(copy, steps=500)
     files.remove(copy / "checkpoints/000004")
     train(copy, steps=500)
@@ -148,7 +148,7 @@ def test_an_unfinished_run_exports_its_checkpoint(finished, copy, tmp_path):
 
 def test_a_newer_format_is_refused(copy):
     (copy / "summary.json").write_text('{"format_version": 99}')
-    with pytest.raises(ConfigError, match="format 99.*upgrade"):
+    with pytest.raises(ConfigError, match=r"format 99.*upgrade"):
         pe_agents.evaluate(copy)
 
 
@@ -165,7 +165,7 @@ def test_a_nan_reward_stops_the_run_and_spares_the_checkpoint(tmp_path):
 
 
 def test_a_nan_loss_stops_a_compiled_run(tmp_path):
-    with pytest.raises(RunError, match="the loss is NaN or infinite at step 2$"):
+    with pytest.raises(RunError, match=r"the loss is NaN or infinite at step 2$"):
         pe_agents.train("bandit/pe_individual.gin", "Adam.learning_rate = 1e30", root_dir=tmp_path)
 
 

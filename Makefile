@@ -1,0 +1,41 @@
+# Each target sets up what it needs. To choose the interpreter: make PYTHON=/path/to/python3.11
+VENV := .venv
+BIN := $(VENV)/bin
+READY := $(VENV)/.installed
+DEMO_RUN := runs/demo
+
+.PHONY: install demo test lint constraints
+
+install: $(READY)
+
+demo: $(READY)
+	$(BIN)/python -m launch.train --gin_file=gin_configs/bandit/pe_pooling.gin \
+		--gin_param=Evaluation.every_steps=50000 --steps=1000000 --root_dir=$(DEMO_RUN)
+	$(BIN)/python -m launch.evaluate --policy=$(DEMO_RUN) --episodes=1000
+
+test: $(READY)
+	$(BIN)/python -m pytest --numprocesses=2 --dist=worksteal
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# Needs uv. Moves every pin to the newest version that pyproject.toml allows.
+constraints:
+	uv pip compile pyproject.toml --extra dev --universal --python-version 3.10 --upgrade \
+		--no-header --no-annotate --quiet --output-file constraints.txt
+
+$(READY): pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+$(BIN)/python:
+	@for python in $(or $(PYTHON),python3.11 python3.10 python3); do \
+		if $$python -c 'import sys, ensurepip; sys.exit(sys.version_info[:2] not in [(3, 10), (3, 11)])' \
+			2>/dev/null; then echo "Creating $(VENV) with $$python"; exec $$python -m venv $(VENV); fi; \
+	done; \
+	if command -v uv >/dev/null; then exec uv venv --seed --python 3.11 $(VENV); fi; \
+	echo "error: TensorFlow 2.15 needs Python 3.10 or 3.11, with its venv module, and none was found." \
+		"Install one, or install uv (https://docs.astral.sh/uv/), which fetches it." >&2; \
+	exit 1

@@ -1,0 +1,24 @@
+"""Turns run folders into learning curves, scores and comparisons.
+
+python -m launch.report runs/control --output=reports/control
+"""
+
+import sys
+
+from absl import flags
+
+import pe_agents
+from launch import cli
+
+OUTPUT = flags.DEFINE_string("output", None, "The report's folder.", required=True)
+METRIC = flags.DEFINE_string("metric", "eval_return", "A column of metrics.csv.")
+
+
+def main(*runs: str) -> None:
+    for warning in pe_agents.report(runs, OUTPUT.value, metric=METRIC.value):
+        print(f"warning: {warning}", file=sys.stderr)
+    print(f"Report: {OUTPUT.value}/report.md")
+
+
+if __name__ == "__main__":
+    cli.run(main)

@@ -1,0 +1,141 @@
+"""The numbers of a report, as tidy tables."""
+
+import dataclasses
+import itertools
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from pe_agents.analysis import statistics
+from pe_agents.analysis.runs import Run
+
+_GROUP = ["agent", "environment"]
+_FEW_SEEDS = 5
+
+
+@dataclasses.dataclass(frozen=True)
+class Comparison:
+    """Every table but `runs` has the columns `value`, `low` and `high`."""
+
+    metric: str
+    scale: str  # What the scores behind `aggregates` are.
+    runs: pd.DataFrame  # agent, environment, seed
+    curves: pd.DataFrame  # agent, environment, env_steps
+    scores: pd.DataFrame  # agent, environment, measure
+    aggregates: pd.DataFrame  # agent
+    improvement: pd.DataFrame  # agent, over
+    warnings: list[str]
+
+
+def compare(runs: Sequence[Run], metric: str) -> Comparison:
+    table = pd.DataFrame(
+        {
+            "agent": run.agent,
+            "environment": run.environment,
+            "seed": run.seed,
+            "env_steps": run.steps,
+            "finished": run.finished,
+            "final": run.curve.iloc[-1],
+            "best_100_episodes": statistics.best_window_mean(run.returns),
+        }
+        for run in runs
+    )
+    references = _atari_references(table["environment"]) if metric.endswith("_return") else {}
+    table["human_normalised"] = _normalised(table, references)
+
+    present = table.groupby("environment")["agent"].nunique()
+    shared = list(present.index[present == table["agent"].nunique()])
+    scale, bounds = _common_scale(runs, shared, references, metric)
+    comparable = table.assign(score=_normalised(table, bounds))[table["environment"].isin(shared)]
+    strata = {
+        agent: [scores.to_numpy() for _, scores in rows.groupby("environment")["score"]]
+        for agent, rows in comparable.groupby("agent")
+    }
+    estimate = list(statistics.Estimate._fields)
+    aggregates = [(agent, *statistics.interquartile_mean(x)) for agent, x in strata.items()]
+    improvement = []
+    for a, b in itertools.combinations(strata, 2):
+        chance, low, high = statistics.probability_of_improvement(strata[a], strata[b])
+        improvement += [(a, b, chance, low, high), (b, a, 1 - chance, 1 - high, 1 - low)]
+    return Comparison(
+        metric,
+        scale,
+        table,
+        _curves(runs),
+        pd.DataFrame(_scores(table), columns=[*_GROUP, "measure", "seeds", *estimate]),
+        pd.DataFrame(aggregates, columns=["agent", *estimate]),
+        pd.DataFrame(sorted(improvement), columns=["agent", "over", *estimate]),
+        list(_warnings(table, shared)),
+    )
+
+
+def _atari_references(environments: Iterable[str]) -> dict[str, tuple[float, float]]:
+    """The random and the human score of each environment that is a listed Atari game."""
+    games = pd.read_csv(Path(__file__).with_name("atari_scores.csv"), comment="#")
+    scores = {g.game.title().replace("_", ""): (g.random, g.human) for g in games.itertuples()}
+    ids = (re.fullmatch(r"(?:ALE/)?(\w+?)(?:NoFrameskip)?-v\d", name) for name in environments)
+    return {match[0]: scores[match[1]] for match in ids if match and match[1] in scores}
+
+
+def _common_scale(
+    runs: Sequence[Run], shared: list[str], references: dict[str, tuple[float, float]], metric: str
+) -> tuple[str, dict[str, tuple[float, float]]]:
+    """A name for the scale on which environments are pooled, and their 0 and 1 on it."""
+    others = [name for name in shared if name not in references]
+    if not others:
+        return f"human-normalised {metric}", references
+    if len(shared) == 1:
+        return metric, {shared[0]: (0, 1)}
+    bounds = dict(references)
+    for name in others:
+        values = pd.concat(run.curve for run in runs if run.environment == name)
+        bounds[name] = (values.min(), values.max() if values.nunique() > 1 else values.min() + 1)
+    mixed = " (Atari: human-normalised)" if len(others) < len(shared) else ""
+    return f"min–max normalised {metric}{mixed}", bounds
+
+
+def _normalised(table: pd.DataFrame, bounds: dict[str, tuple[float, float]]) -> pd.Series:
+    zero, one = np.transpose([bounds.get(name, (np.nan, np.nan)) for name in table["environment"]])
+    return (table["final"] - zero) / (one - zero)
+
+
+def _curves(runs: Sequence[Run]) -> pd.DataFrame:
+    """Means over seeds. A seed counts from its first logged value to its last."""
+    curves = []
+    for group, seeds in itertools.groupby(runs, lambda run: (run.agent, run.environment)):
+        values = pd.concat([run.curve for run in seeds], axis=1, ignore_index=True).sort_index()
+        values = values.interpolate("index", limit_area="inside")
+        mean, count = values.mean(axis=1), values.count(axis=1)
+        error = statistics.half_width(values.std(axis=1), count)
+        columns = {"seeds": count, "value": mean, "low": mean - error, "high": mean + error}
+        names = dict(zip(_GROUP, group, strict=True))
+        curves.append(pd.DataFrame({**names, "env_steps": values.index, **columns}))
+    return pd.concat(curves, ignore_index=True)
+
+
+def _scores(table: pd.DataFrame) -> Iterator[tuple]:
+    for measure in ("final", "human_normalised", "best_100_episodes"):
+        for group, values in table.dropna(subset=measure).groupby(_GROUP)[measure]:
+            yield *group, measure, len(values), *statistics.mean(values.to_numpy())
+
+
+def _warnings(table: pd.DataFrame, shared: list[str]) -> Iterator[str]:
+    seeds = table.groupby(_GROUP)["seed"].agg(set)
+    for agent, environment in itertools.product(*(table[name].unique() for name in _GROUP)):
+        if missing := set(table["seed"]) - seeds.get((agent, environment), set()):
+            listed = ", ".join(map(str, sorted(missing)))
+            yield f"Missing seeds: {agent} on {environment} lacks {listed}."
+    for run in table[~table["finished"]].itertuples():
+        where = f"{run.agent} on {run.environment}, seed {run.seed}"
+        yield f"Unfinished: {where}, at step {run.env_steps:,}."
+    for environment, steps in table.groupby("environment")["env_steps"]:
+        if steps.nunique() > 1:
+            span = f"{steps.min():,} to {steps.max():,}"
+            yield f"Unequal budgets: runs on {environment} have {span} steps."
+        if environment not in shared:
+            yield f"Not in the aggregates: {environment}, which not every agent ran."
+    if 1 < (most := seeds.map(len).max()) < _FEW_SEEDS:
+        yield f"Few seeds: with {most}, bootstrap intervals come out too narrow."

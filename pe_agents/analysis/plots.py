@@ -1,0 +1,120 @@
+"""Figures at the width of a printed page."""
+
+import contextlib
+import math
+import textwrap
+import warnings
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+import numpy as np
+import pandas as pd
+from matplotlib import ticker
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from pe_agents.analysis.tables import printable
+
+# Okabe and Ito's palette for colour-blind readers; dashes tell lines apart in grey.
+_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+_DASHES = ("-", "--", "-.", ":")
+_STYLE: dict[Any, Any] = {
+    "text.parse_math": False,  # A $ in a name is a dollar.
+    "text.usetex": False,
+    "font.size": 9,
+    "axes.titlesize": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "grid.color": "0.92",
+    "axes.axisbelow": True,
+    "legend.frameon": False,
+}
+_PAGE_INCHES = 6.5
+
+
+def style_of(agent: str, agents: Sequence[str]) -> dict[str, Any]:
+    index = list(agents).index(agent)
+    return {"color": _COLOURS[index % len(_COLOURS)], "linestyle": _DASHES[index % len(_DASHES)]}
+
+
+@contextlib.contextmanager
+def figure(path: Path, width: float, height: float) -> Iterator[Figure]:
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        drawing = Figure((width, height), layout="constrained")
+        yield drawing
+        drawing.savefig(path, dpi=300 if width <= _PAGE_INCHES else 200)
+
+
+def learning_curves(curves: pd.DataFrame, metric: str, path: Path) -> None:
+    """A panel for each environment, and in it a line and a band for each agent."""
+    agents, panels = list(curves["agent"].unique()), curves.groupby("environment")
+    columns = math.ceil(math.sqrt(len(panels))) if len(panels) > 3 else len(panels)
+    rows = math.ceil(len(panels) / columns)
+    labels = [_label(agent, 80) for agent in agents]
+    width = max(_PAGE_INCHES, 2.0 * columns)
+    legend_columns = min(max(int(13 * width / (max(map(len, labels)) + 9)), 1), len(agents))
+    legend_height = 0.2 * math.ceil(len(agents) / legend_columns)
+    height = rows * min(0.75 * width / columns, 3.2) + legend_height + 0.2
+
+    with figure(path, width, height) as drawing:
+        for index, (environment, panel) in enumerate(panels):
+            axes = drawing.add_subplot(rows, columns, index + 1)
+            for agent, curve in panel.groupby("agent"):
+                steps, style = curve["env_steps"], style_of(agent, agents)
+                axes.plot(steps, curve["value"], marker="o" * (len(curve) == 1), **style)
+                axes.fill_between(
+                    steps, curve["low"], curve["high"], color=style["color"], alpha=0.15, lw=0
+                )
+            # With two or three seeds, whole bands would flatten the lines.
+            lowest, highest = panel["value"].min(), panel["value"].max()
+            margin = 0.3 * (highest - lowest) or np.inf
+            axes.set_ylim(*np.clip(axes.get_ylim(), lowest - margin, highest + margin))
+            axes.set_xlim(left=0)
+            axes.set_title(_label(environment, 28))
+            axes.xaxis.set_major_locator(ticker.MaxNLocator(max(8 // columns, 3) + 1))
+            axes.xaxis.set_major_formatter(ticker.EngFormatter(sep=""))
+            if index + columns >= len(panels):
+                axes.set_xlabel("Environment steps")
+            if index % columns == 0:
+                axes.set_ylabel(in_words(metric).capitalize())
+        handles = [Line2D([], [], **style_of(agent, agents)) for agent in agents]
+        drawing.legend(handles, labels, loc="outside upper center", ncols=legend_columns)
+
+
+def intervals(
+    estimates: pd.DataFrame,
+    labels: Sequence[str],
+    agents: Sequence[str],
+    title: str,
+    path: Path,
+    is_probability: bool = False,
+) -> None:
+    """A dot and a bar for each row of `estimates`, in the colour of its agent."""
+    labels = [_label(label, 45) for label in labels]
+    row_height = 0.14 + 0.14 * max(label.count("\n") + 1 for label in labels)
+    with figure(path, _PAGE_INCHES, min(0.7 + row_height * len(labels), 60)) as drawing:
+        axes = drawing.add_subplot()
+        for y, row in enumerate(estimates.itertuples()):
+            colour = style_of(row.agent, agents)["color"]
+            axes.hlines(y, row.low, row.high, colour, linewidth=6, alpha=0.35)
+            axes.plot(row.value, y, "o", color=colour, clip_on=False)
+        axes.set_yticks(range(len(labels)), labels)
+        axes.set_ylim(len(labels) - 0.5, -0.5)
+        axes.set_xlabel(textwrap.fill(title, 70))
+        axes.grid(axis="y", visible=False)
+        if is_probability:
+            axes.set_xlim(0, 1)
+            axes.axvline(0.5, color="0.4", linewidth=0.8, linestyle="--", zorder=0)
+
+
+def in_words(text: str) -> str:
+    """Column names, such as `eval_return`, as they read in a caption."""
+    return text.replace("eval_", "evaluation ").replace("train_", "training ").replace("_", " ")
+
+
+def _label(name: str, width: int) -> str:
+    return textwrap.fill(printable(name), width, max_lines=4, placeholder="…")

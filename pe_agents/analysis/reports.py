@@ -1,0 +1,105 @@
+"""Writing a report's files."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from pe_agents.analysis import comparison, plots, runs, tables
+from pe_agents.analysis.comparison import Comparison
+from pe_agents.errors import ConfigError
+
+_HEADING = "# pe-agents report"
+_TABLES = ("runs", "curves", "scores", "aggregates", "improvement")
+_FIGURES = ("curves", "aggregates", "improvement")
+_FILES = (
+    "report.md",
+    "tables.tex",
+    *(f"{name}.csv" for name in _TABLES),
+    *(f"{name}.png" for name in _FIGURES),
+)
+
+
+def write(paths: Sequence[Path], output: Path, metric: str) -> list[str]:
+    loaded, left_out = runs.load(paths, metric)
+    result = comparison.compare(loaded, metric)
+    warnings = [tables.printable(warning) for warning in (*left_out, *result.warnings)]
+    try:
+        _clear(output)
+        _write_text(result, warnings, output)
+        for name in _TABLES:
+            tables.write_csv(getattr(result, name), output / f"{name}.csv")
+        _draw(result, output)
+    except OSError as error:
+        raise ConfigError(f"cannot write to {output}: {error.strerror}") from error
+    return warnings
+
+
+def _clear(output: Path) -> None:
+    """Removes an earlier report, and refuses to replace anything else."""
+    output.mkdir(parents=True, exist_ok=True)
+    present = [output / name for name in _FILES if (output / name).exists()]
+    index = output / "report.md"
+    if present and not (index.exists() and index.read_bytes().startswith(_HEADING.encode())):
+        raise ConfigError(f"{present[0]} is not part of a report: pick another output folder")
+    for path in present:
+        path.unlink()
+
+
+def _write_text(result: Comparison, warnings: list[str], output: Path) -> None:
+    markdown = [_HEADING, f"{len(result.runs)} run(s). Brackets and bands are 95% intervals."]
+    latex = [r"% Needs \usepackage{booktabs}.", *(f"% {warning}" for warning in warnings)]
+    if warnings:
+        markdown += ["## Warnings", "\n".join(f"- {tables.markdown_text(w)}" for w in warnings)]
+    markdown += ["## Learning curves", "![Learning curves](curves.png)"]
+    for title, caption, table, figure in _sections(result):
+        markdown += [f"## {title}", tables.markdown_text(caption), tables.markdown(table)]
+        markdown += [f"![{title}]({figure}.png)"] if figure else []
+        latex.append(tables.latex(table, caption))
+    (output / "report.md").write_text("\n\n".join(markdown) + "\n", encoding="utf-8")
+    (output / "tables.tex").write_text("\n\n".join(latex) + "\n", encoding="utf-8")
+
+
+def _sections(result: Comparison) -> Iterator[tuple[str, str, pd.DataFrame, str | None]]:
+    """Each section's title, caption, table and figure."""
+    metric = plots.in_words(result.metric)
+    measures = {
+        "final": ("Final scores", f"The last {metric}"),
+        "human_normalised": ("Human-normalised scores", "0 is random play and 1 is a human"),
+        "best_100_episodes": (
+            "Best 100-episode mean",
+            "The highest mean return of 100 consecutive training episodes",
+        ),
+    }
+    for measure, rows in result.scores.groupby("measure", sort=False):
+        title, meaning = measures[measure]
+        caption = f"{meaning}: the mean over seeds, with its 95% t-interval."
+        yield title, caption, _grid(rows, "environment", "agent"), None
+    interval = "with its 95% stratified bootstrap interval."
+    if len(result.aggregates):
+        caption = f"The interquartile mean of the last {plots.in_words(result.scale)}, {interval}"
+        table = _grid(result.aggregates.assign(measure="IQM"), "agent", "measure")
+        yield "Interquartile means", caption, table, "aggregates"
+    if len(result.improvement):
+        caption = f"The probability that the row's {metric} is above the column's, {interval}"
+        table = _grid(result.improvement, "agent", "over")
+        yield "Probability of improvement", caption, table, "improvement"
+
+
+def _grid(estimates: pd.DataFrame, rows: str, columns: str) -> pd.DataFrame:
+    cells = estimates.assign(text=tables.with_intervals(estimates))
+    return cells.pivot(index=rows, columns=columns, values="text").rename_axis(rows.capitalize())
+
+
+def _draw(result: Comparison, output: Path) -> None:
+    agents = list(result.runs["agent"].unique())
+    plots.learning_curves(result.curves, result.metric, output / "curves.png")
+    if len(ranked := result.aggregates.sort_values("value", ascending=False, kind="stable")):
+        title = f"Interquartile mean of the {plots.in_words(result.scale)}"
+        plots.intervals(ranked, ranked["agent"], agents, title, output / "aggregates.png")
+    # Each pair once, with its likelier winner first.
+    pairs = result.improvement.query("value > 0.5 or (value == 0.5 and agent < over)")
+    if len(pairs):
+        labels = pairs["agent"] + " > " + pairs["over"]
+        title = f"Probability of a higher {plots.in_words(result.metric)}"
+        plots.intervals(pairs, labels, agents, title, output / "improvement.png", True)

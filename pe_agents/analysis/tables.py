@@ -1,0 +1,88 @@
+"""Tables as CSV, Markdown and LaTeX. Names from users stay plain text in each."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+_LATEX_WORDS = {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",  # After a row's \\, these would be read as its options.
+    "*": "{*}",
+    "–": "--",
+}
+_LATEX = str.maketrans({symbol: f"\\{symbol}" for symbol in "&%$#_{}"} | _LATEX_WORDS)  # type: ignore[arg-type]
+
+
+def printable(text: str) -> str:
+    """One line, without control characters."""
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+def markdown_text(text: str) -> str:
+    # The dot in "www." and the colon in "://" would start automatic links.
+    return re.sub(r"[\\`*_\[\]<>|&~$#!@]|:(?=//)|(?<=www)\.", r"\\\g<0>", printable(text))
+
+
+def latex_text(text: str) -> str:
+    return printable(text).translate(_LATEX)
+
+
+def write_csv(table: pd.DataFrame, path: Path) -> None:
+    """A leading apostrophe keeps a spreadsheet from running a name as a formula."""
+
+    def defused(cell: object) -> object:
+        if not isinstance(cell, str):
+            return cell
+        return re.sub(r"^(?=\s*[=+\-@])", "'", printable(cell))
+
+    table.map(defused).to_csv(path, index=False, float_format="%.7g")
+
+
+def with_intervals(estimates: pd.DataFrame) -> pd.Series:
+    """Each row's `value`, `low` and `high` as text, to about three significant digits."""
+
+    def text(row: pd.Series) -> str:
+        numbers = [row["value"], row["low"], row["high"]]
+        largest = np.nanmax(np.abs(numbers))
+        decimals = 0 if largest >= 1000 else 1 if largest >= 10 else 2
+        value, low, high = (f"{round(x, decimals) + 0:.{decimals}f}" for x in numbers)
+        return value if np.isnan(row["low"]) else f"{value} ({low}, {high})"
+
+    return estimates.apply(text, axis=1)
+
+
+def markdown(table: pd.DataFrame) -> str:
+    header, *body = ("| " + " | ".join(map(markdown_text, row)) + " |" for row in _cells(table))
+    return "\n".join([header, "| --- |" + " ---: |" * len(table.columns), *body])
+
+
+def latex(table: pd.DataFrame, caption: str) -> str:
+    """A `table` environment, which needs the booktabs package."""
+
+    def cell(text: str) -> str:
+        is_numeric = re.fullmatch(r"[-\d.,() ]*\d\)?", text)
+        return text.replace("-", "$-$") if is_numeric else latex_text(text)
+
+    header, *body = (" & ".join(map(cell, row)) + r" \\" for row in _cells(table))
+    lines = [
+        r"\begin{table}[htbp]",
+        r"\centering",
+        rf"\caption{{{latex_text(caption)}}}",
+        rf"\begin{{tabular}}{{l{'r' * len(table.columns)}}}",
+        *(r"\toprule", header, r"\midrule", *body, r"\bottomrule"),
+        r"\end{tabular}",
+        r"\end{table}",
+    ]
+    return "\n".join(lines)
+
+
+def _cells(table: pd.DataFrame) -> list[list[str]]:
+    header = [str(table.index.name), *map(str, table.columns)]
+    return [header, *([str(cell) for cell in row] for row in table.fillna("–").itertuples())]

@@ -1,0 +1,160 @@
+"""Where a sweep's runs happen: on this machine, or on a Ray cluster."""
+
+import contextlib
+import dataclasses
+import logging
+import os
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from concurrent import futures
+from pathlib import Path
+from typing import Any, Protocol
+
+import psutil
+
+from pe_agents.errors import ConfigError, Interrupted, one_line, require_integer, require_number
+from pe_agents.sweeps.job import POLL_SECONDS, Job
+from pe_agents.training import signals
+
+Outcomes = Iterator[tuple[Job, str | None]]  # Each job as it ends, with the cause of its failure.
+
+
+class Executor(Protocol):
+    def train(self, jobs: Sequence[Job], check_signals: Callable[[], None]) -> Outcomes: ...
+
+
+def run(
+    jobs: Sequence[Job], executor: Executor, say: Callable[[str], None]
+) -> dict[Path, str | None]:
+    outcomes: dict[Path, str | None] = {job.folder: None for job in jobs if job.is_finished()}
+    waiting = [job for job in jobs if job.folder not in outcomes]
+    say(f"{len(jobs)} run(s): {len(outcomes)} finished already, {len(waiting)} to train.")
+    with signals.deferred() as check_signals:
+        try:
+            for job, failure in executor.train(waiting, check_signals) if waiting else ():
+                outcomes[job.folder] = failure
+                verdict = f"FAILED: {failure} (see {job.log})" if failure else "finished"
+                say(f"[{len(outcomes)}/{len(jobs)}] {job.folder} {verdict}")
+        except Interrupted as stop:
+            raise Interrupted(f"{stop}; the same command resumes", stop.signal_number) from None
+    return {job.folder: outcomes[job.folder] for job in jobs}
+
+
+@dataclasses.dataclass(frozen=True)
+class Local:
+    """Processes on this machine, which share its cores evenly. By default, one a core."""
+
+    workers: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.workers is not None:
+            require_integer("workers", self.workers)
+
+    def train(self, jobs: Sequence[Job], check_signals: Callable[[], None]) -> Outcomes:
+        cores = _usable_cores()
+        workers = min(self.workers or cores, len(jobs))
+
+        def train(job: Job) -> tuple[Job, str | None]:
+            check_signals()
+            return job, job.train(max(cores // workers, 1), check_signals)
+
+        with futures.ThreadPoolExecutor(workers) as pool:
+            for future in futures.as_completed([pool.submit(train, job) for job in jobs]):
+                yield future.result()
+
+
+@dataclasses.dataclass(frozen=True)
+class Ray:
+    """Tasks on a Ray cluster whose nodes share this folder and have pe-agents installed.
+
+    Attributes:
+        address: As for `ray.init`. "local" starts a cluster for this sweep, on loopback.
+    """
+
+    address: str = "local"
+    cpus_per_run: int = 1
+    gpus_per_run: float = 0
+
+    def __post_init__(self) -> None:
+        require_integer("cpus_per_run", self.cpus_per_run)
+        require_number("gpus_per_run", self.gpus_per_run)
+
+    def train(self, jobs: Sequence[Job], check_signals: Callable[[], None]) -> Outcomes:
+        with self._connected() as ray:
+            # Ray itself starts a task again if its node dies, and the run then resumes.
+            remote = ray.remote(num_cpus=self.cpus_per_run, num_gpus=self.gpus_per_run)
+            task = remote(_train_on_worker)
+            home = str(Path.home()) if self.address == "local" else None
+            running = {task.remote(job, self.cpus_per_run, home): job for job in jobs}
+            try:
+                while running:
+                    check_signals()
+                    for ended in ray.wait(list(running), timeout=POLL_SECONDS)[0]:
+                        try:
+                            failure = ray.get(ended)
+                        except ray.exceptions.RayError as error:
+                            failure = one_line(error)
+                        yield running.pop(ended), failure
+            finally:
+                for reference in running:
+                    ray.cancel(reference)
+                if running:  # They write their checkpoints first.
+                    ray.wait(list(running), num_returns=len(running), timeout=60)
+
+    @contextlib.contextmanager
+    def _connected(self) -> Iterator[Any]:
+        is_local = self.address == "local"
+        with tempfile.TemporaryDirectory() as home:
+            variables = {"RAY_USAGE_STATS_ENABLED": "0"}
+            options: dict[str, Any] = {}
+            if is_local:
+                options = {"include_dashboard": False, "num_cpus": _usable_cores()}
+                # Even with statistics off, Ray asks cloud metadata servers where it is
+                # running, unless it finds this file.
+                Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+                # Despite its name, this is what keeps Ray on loopback on any system.
+                variables |= {"HOME": home, "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+            try:
+                with _environment(variables):
+                    import ray
+
+                    ray.init(self.address, logging_level=logging.ERROR, **options)
+            except ImportError as error:
+                raise ConfigError("Ray is not installed: install pe-agents' ray extra") from error
+            except (ConnectionError, ValueError) as error:
+                raise ConfigError(f"cannot use Ray at {self.address}: {one_line(error)}") from error
+            try:
+                if is_local:  # Another cluster may yet grow.
+                    self._require_room(ray.cluster_resources())
+                yield ray
+            finally:
+                ray.shutdown()
+
+    def _require_room(self, present: dict[str, float]) -> None:
+        for kind, needed in (("CPU", self.cpus_per_run), ("GPU", self.gpus_per_run)):
+            if needed > present.get(kind, 0):
+                raise ConfigError(f"a run needs {needed:g} {kind}(s), and this machine has fewer")
+
+
+def _train_on_worker(job: Job, threads: int, home: str | None) -> str | None:
+    # Cancelling the task raises KeyboardInterrupt here, which stops the run in good order.
+    with _environment({"HOME": home} if home else {}):
+        return job.train(threads, lambda: None)
+
+
+@contextlib.contextmanager
+def _environment(variables: dict[str, str]) -> Iterator[None]:
+    before = {name: os.environ[name] for name in variables if name in os.environ}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in variables:
+            del os.environ[name]
+        os.environ.update(before)
+
+
+def _usable_cores() -> int:
+    """Under Slurm, the job's cores and not the node's."""
+    process = psutil.Process()
+    return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else os.cpu_count() or 1

@@ -1,0 +1,111 @@
+import matplotlib.image
+import pandas as pd
+import pytest
+
+import pe_agents
+from pe_agents import ConfigError
+from pe_agents.analysis import tables
+from pe_agents.training.run_folder import RunFolder
+
+
+def write_run(root, name, env, seed, curve, finished=True, returns=()):
+    folder = RunFolder(root / "runs" / str(len(list(root.glob("runs/*")))))
+    folder.path.mkdir(parents=True)
+    folder.write_summary({"name": name, "environment": env, "seed": seed, "finished": finished})
+    folder.metrics.write_text("env_steps,eval_return\n" + "".join(f"{s},{v}\n" for s, v in curve))
+    folder.episodes.write_text("env_steps,return\n" + "".join(f"1,{r}\n" for r in returns))
+    return folder
+
+
+def report(root, **options):
+    return pe_agents.report(root / "runs", root / "report", **options)
+
+
+def table(root, name):
+    return pd.read_csv(root / "report" / f"{name}.csv", keep_default_na=False, na_values=[""])
+
+
+def test_atari_scores_by_hand(tmp_path):
+    # Random play scores -20.7 at Pong, and a human 14.6.
+    for seed, final in enumerate([14.6, -3.05]):
+        curve = [(0, -21), (50, ""), (100, final)]
+        write_run(tmp_path, "Swarm", "ALE/Pong-v5", seed, curve, returns=[seed] * 100 + [-9])
+        write_run(tmp_path, "Double", "ALE/Pong-v5", seed, [(0, -21), (100, -20.7)])
+    assert report(tmp_path) == ["Few seeds: with 2, bootstrap intervals come out too narrow."]
+    scores = table(tmp_path, "scores").set_index(["agent", "measure"])["value"]
+    expected = {"final": 5.775, "human_normalised": 0.75, "best_100_episodes": 0.5}
+    assert scores["Swarm"].to_dict() == pytest.approx(expected)
+    assert table(tmp_path, "aggregates")["value"].tolist() == pytest.approx([0, 0.75])
+    assert table(tmp_path, "improvement")["value"].tolist() == [0, 1]
+    assert "| Swarm | 0.75 (0.50, 1.00) |" in (tmp_path / "report/report.md").read_text()
+    assert r"Swarm & 0.75 (0.50, 1.00) \\" in (tmp_path / "report/tables.tex").read_text()
+    for name in ("curves", "aggregates", "improvement"):
+        assert matplotlib.image.imread(tmp_path / f"report/{name}.png").std() > 0
+
+
+def test_other_environments_are_pooled_between_their_extremes(tmp_path):
+    write_run(tmp_path, "a", "Small-v0", 0, [(0, 0), (5, 2), (10, 1)])
+    write_run(tmp_path, "a", "Large-v0", 0, [(0, -500), (10, -100)])
+    assert report(tmp_path) == []
+    assert table(tmp_path, "aggregates")["value"].tolist() == [(0.5 + 1) / 2]
+
+
+def test_a_single_run_replaces_an_earlier_report(tmp_path):
+    first = write_run(tmp_path, "NA", "Env-v0", 0, [(0, 1), (10, 7)])
+    write_run(tmp_path, "other", "Env-v0", 0, [(0, 1), (10, 3)])
+    report(tmp_path)
+    assert pe_agents.report(first.path, tmp_path / "report") == []
+    assert "| NA | 7.00 |" in (tmp_path / "report/report.md").read_text()
+    assert not (tmp_path / "report/improvement.png").exists()
+
+
+def test_gaps_are_flagged(tmp_path):
+    write_run(tmp_path, "a", "Env-v0", 0, [(0, 0), (10, 10), (20, 20)])
+    killed = write_run(tmp_path, "a", "Env-v0", 1, [(0, 0), (5, 1), (15, 99)], finished=False)
+    killed.metrics.write_text(killed.metrics.read_text()[:-2])
+    write_run(tmp_path, "b", "Env-v0", 1, [(0, 0), (20, 5)])
+    write_run(tmp_path, "b", "Other-v0", 1, [(0, 0), (20, 5)])
+    write_run(tmp_path, "b", "Other-v0", 0, [(0, 0)], finished=False)
+    warnings = "\n".join(report(tmp_path))
+    for expected in [
+        "Missing seeds: b on Env-v0 lacks 0.",
+        "Missing seeds: a on Other-v0 lacks 0, 1.",
+        "Unfinished: a on Env-v0, seed 1, at step 5.",
+        "Unequal budgets: runs on Env-v0 have 5 to 20 steps.",
+        "Not in the aggregates: Other-v0",
+        "has logged no eval_return since training began",
+    ]:
+        assert expected in warnings
+    curve = table(tmp_path, "curves").query("agent == 'a'")[["env_steps", "seeds", "value"]]
+    assert curve.to_numpy().tolist() == [[0, 2, 0], [5, 2, 3], [10, 1, 10], [20, 1, 20]]
+
+
+def test_names_stay_text(tmp_path):
+    name = "=1+$\\x$ | <b>_50%\n[a](b)"
+    write_run(tmp_path, name, "@Env-v0", 0, [(0, 0), (1, -1)])
+    write_run(tmp_path, "_plain", "@Env-v0", 0, [(0, 0), (1, 2)])
+    report(tmp_path)
+    first = table(tmp_path, "runs").iloc[0]
+    assert first[["agent", "environment"]].tolist() == ["'" + name.replace("\n", " "), "'@Env-v0"]
+    assert first["final"] == -1
+    markdown = r"| =1+\$\\x\$ \| \<b\>\_50% \[a\](b) | -1.00 |"
+    assert markdown in (tmp_path / "report/report.md").read_text()
+    latex = r"=1+\$\textbackslash{}x\$ \textbar{} \textless{}b\textgreater{}\_50\% {[}a](b) & $-$1"
+    assert latex in (tmp_path / "report/tables.tex").read_text()
+    assert tables.markdown_text("www.a.b http://c") == r"www\.a.b http\://c"
+
+
+def test_bad_input_is_refused_with_its_cause(tmp_path):
+    with pytest.raises(ConfigError, match="no run folder"):
+        report(tmp_path)
+    write_run(tmp_path, "a", "Env-v0", 0, [(0, 0), (1, 1)])
+    with pytest.raises(ConfigError, match="did you mean eval_return"):
+        report(tmp_path, metric="eval_retrun")
+    (tmp_path / "report").mkdir()
+    (tmp_path / "report/scores.csv").write_text("mine")
+    with pytest.raises(ConfigError, match="not part of a report"):
+        report(tmp_path)
+    assert (tmp_path / "report/scores.csv").read_text() == "mine"
+    write_run(tmp_path, "a", "Env-v0", 0, [(0, 0), (2, 1)])
+    with pytest.raises(ConfigError, match="same name, environment and seed"):
+        report(tmp_path)

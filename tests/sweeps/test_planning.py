@@ -1,0 +1,59 @@
+from pathlib import Path
+
+import gymnasium
+import pytest
+
+from pe_agents import ConfigError, envs, sweeps  # noqa: F401 - envs registers the games.
+from pe_agents.analysis.comparison import _atari_references
+
+CONFIGS = "Sweep.configs = {'a/../b': ['swarm/gym.gin'], 'a .. b?': ['swarm/gym.gin']}"
+
+
+def plan(*bindings, **options):
+    return sweeps.plan([], [CONFIGS, *bindings], Path("root"), **options)
+
+
+def test_the_thesis_sweep():
+    jobs = sweeps.plan(["sweeps/thesis.gin"], [], Path("root"))
+    size = "4 agent(s) × 49 environment(s) × 1 seed(s) = 196 run(s), 3,920,000,000 environment"
+    assert sweeps.describe(jobs).splitlines()[-1].startswith(size)
+    games = {job.request.env for job in jobs}
+    assert games <= set(gymnasium.registry)
+    assert set(_atari_references(games)) == games
+
+
+def test_a_grid_multiplies_the_runs_and_other_bindings_reach_each():
+    grid = "Sweep.grid = {'Rules.acting': [@vote_actions, @swarm_actions], 'Adam.name': ['x']}"
+    bindings = [grid, "Sweep.seeds = [3, 1]", "Schedule.batch_size = 7"]
+    jobs = plan(*bindings)
+    assert len({job.folder for job in jobs}) == 8
+    assert {len(job.folder.parts) for job in jobs} == {3}
+    job = jobs[5]
+    assert plan(*bindings, index=5) == [job]
+    assert job.request.label == "a/../b Rules.acting=@swarm_actions Adam.name='x'"
+    expected = {"Rules.acting": "@swarm_actions", "Schedule.batch_size": 7, "Experiment.seed": 1}
+    assert job.request.bound_values().items() >= expected.items()
+
+
+@pytest.mark.parametrize(
+    ("binding", "message"),
+    [
+        ("Sweep.seed = [1]", "did you mean seeds"),
+        ("Sweep.seeds = 3", "Sweep.seeds must be a list"),
+        ("Sweep.seeds = [1, 1]", "twice"),
+        ("Sweep.seeds = [-1]", "seed must be"),
+        ("Sweep.envs = 'CartPole-v1'", "Sweep.envs must be a list"),
+        ("Sweep.grid = {'Adam.learning_rate': 0.1}", "learning_rate.* must be a list"),
+        ("Sweep.configs = ['swarm/gym.gin']", "must map names"),
+        ("Sweep.configs = {'a': ['missing.gin']}", "no gin file missing.gin"),
+        (f"Sweep.grid = { {f'A.x{i}': [0, 1] for i in range(40)} }", "the limit is"),
+    ],
+)
+def test_bad_sweeps_are_refused(binding, message):
+    with pytest.raises(ConfigError, match=message):
+        plan(binding)
+
+
+def test_an_index_outside_the_sweep_is_refused():
+    with pytest.raises(ConfigError, match="outside the sweep's 0 to 1"):
+        plan(index=2)
