@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import logging
 import os
+import signal
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from concurrent import futures
@@ -114,6 +115,7 @@ class Ray:
                 Path(home, "ray_bootstrap_config.yaml").write_text("{}")
                 # Despite its name, this is what keeps Ray on loopback on any system.
                 variables |= {"HOME": home, "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+            on_sigterm = signal.getsignal(signal.SIGTERM)
             try:
                 with _environment(variables):
                     import ray
@@ -124,6 +126,8 @@ class Ray:
             except (ConnectionError, ValueError) as error:
                 raise ConfigError(f"cannot use Ray at {self.address}: {one_line(error)}") from error
             try:
+                if signal.getsignal(signal.SIGTERM) is not on_sigterm:
+                    signal.signal(signal.SIGTERM, on_sigterm)  # Ray's own would exit at once.
                 if is_local:  # Another cluster may yet grow.
                     self._require_room(ray.cluster_resources())
                 yield ray

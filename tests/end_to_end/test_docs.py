@@ -33,5 +33,5 @@ def test_examples(page, tmp_path, monkeypatch):
 
 def test_links_lead_somewhere():
     for page in [*helpers.ROOT.glob("*.md"), *helpers.ROOT.glob("docs/*.md")]:
-        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
+        for target in re.findall(r"\]\((?!https?:)([^)#]+)", _BLOCK.sub("", page.read_text())):
             assert (page.parent / target).exists(), f"{page.name} links to {target}"
