@@ -3,6 +3,7 @@
 import faulthandler
 import inspect
 import os
+import re
 import signal
 import sys
 from collections.abc import Callable
@@ -27,7 +28,8 @@ def _parse_flags(argv: list[str]) -> list[str]:
     try:
         return flags.FLAGS(argv)
     except flags.Error as error:
-        _fail(f"{error} (see --help)", 2)
+        message = re.sub(r"flag (--\w+)=None: .* other than None\.", r"\1 is required", str(error))
+        _fail(f"{'; '.join(message.splitlines())} (see --help)", 2)
     except SystemExit:
         sys.exit(0)  # After --help, absl would report a failure.
 

@@ -27,13 +27,15 @@ INDEX = flags.DEFINE_integer("index", None, "Train only this run: $SLURM_ARRAY_T
 RAY = flags.DEFINE_string("ray", None, "Use Ray: 'local', 'auto' or a cluster's address.")
 CPUS = flags.DEFINE_integer("cpus_per_run", 1, "With --ray.")
 GPUS = flags.DEFINE_float("gpus_per_run", 0, "With --ray. A fraction shares a GPU.")
-DRY_RUN = flags.DEFINE_bool("dry_run", False, "List the runs and the sweep's size.")
+DRY_RUN = flags.DEFINE_bool("dry_run", False, "List the runs, and check each config and id.")
 
 
 def main() -> None:
     bindings, root_dir = _bindings(), Path(ROOT_DIR.value)
     if DRY_RUN.value:
-        print(sweeps.describe(sweeps.plan(GIN_FILES.value, bindings, root_dir)))
+        jobs = sweeps.plan(GIN_FILES.value, bindings, root_dir)
+        print(sweeps.describe(jobs), flush=True)
+        sweeps.check(sweeps.plan(GIN_FILES.value, bindings, root_dir, INDEX.value))
         return
     outcomes = pe_agents.sweep(
         GIN_FILES.value, bindings, root_dir=root_dir, executor=_executor(), index=INDEX.value

@@ -1,6 +1,5 @@
 """Layers for K heads on one torso, computed together."""
 
-from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -18,11 +17,9 @@ class ScaleGradient(Layer):
         self.scale = scale
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
-        @tf.custom_gradient
-        def identity(x: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
-            return tf.identity(x), lambda gradient: gradient * self.scale
-
-        return identity(inputs)
+        # Not tf.custom_gradient, which makes every export warn when it is loaded.
+        constant = tf.stop_gradient(inputs)
+        return inputs if self.scale == 1 else constant + self.scale * (inputs - constant)
 
 
 @serializable

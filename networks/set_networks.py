@@ -44,7 +44,9 @@ class SetOutput(keras.layers.Layer):
         q_values = tf.transpose(inputs[0], [0, 2, 1])
         if mask is None or mask[1] is None:
             return q_values
-        return tf.where(mask[1][:, None, :], q_values, float("-inf"))
+        # An empty set ends an episode, and DqnAgent multiplies its value by zero.
+        is_empty = ~tf.reduce_any(mask[1], axis=-1, keepdims=True)
+        return tf.where((mask[1] | is_empty)[:, None, :], q_values, float("-inf"))
 
     def compute_mask(self, inputs: Sequence[tf.Tensor], mask: Any = None) -> None:
         return None

@@ -18,6 +18,10 @@ class RunError(Error, RuntimeError):
     """A run that cannot go on. Its last checkpoint is intact."""
 
 
+class EnvironmentFault(RunError):
+    """An environment raised an exception, or returned something unusable."""
+
+
 class Interrupted(Error):
     """A signal stopped the work. The same command resumes it."""
 
@@ -44,8 +48,11 @@ def suggestion(name: str, known: Iterable[str]) -> str:
 
 
 def one_line(error: BaseException) -> str:
-    """An error's message, without the notes that gin appends about its callers."""
-    message = " ".join(str(error).partition("In call to configurable")[0].split())
-    if isinstance(error, Error | ValueError) and message:
+    """An error's message. Of the callers that gin appends, only the innermost is named."""
+    text, _, callers = str(error).partition("In call to configurable")
+    message = " ".join(text.split())
+    if isinstance(error, Error):
         return message
-    return f"{type(error).__name__}: {message}"
+    if not message or not isinstance(error, ValueError):
+        message = f"{type(error).__name__}: {message}"
+    return f"{message} (check the bindings of {callers.split()[0]})" if callers else message

@@ -78,6 +78,26 @@ class PickLargest(gymnasium.Env):
         return self.items, float(self.items[action, 0]), True, False, {}
 
 
+class InPlace(Counter):
+    """Returns the same array every time."""
+
+    def observe(self):
+        self.array = getattr(self, "array", np.zeros(1, np.float32))
+        self.array[:] = self.count
+        return self.array
+
+
+class Breaks(Counter):
+    def __init__(self, raises):
+        super().__init__()
+        self.raises = raises
+
+    def observe(self):
+        if self.total > 5 and self.raises:
+            raise FileNotFoundError("level 2")
+        return np.float32([np.nan if self.total > 5 else 0])
+
+
 class OldApi(Counter):
     def step(self, action):
         return self.observe(), 1.0, False, {}
@@ -85,5 +105,5 @@ class OldApi(Counter):
 
 gymnasium.register("Counter-v0", Counter, max_episode_steps=3)
 gymnasium.register("Endless-v0", Counter)
-for _env in (Match, DictMatch, PickLargest, OldApi):
+for _env in (Match, DictMatch, PickLargest, InPlace, Breaks, OldApi):
     gymnasium.register(f"{_env.__name__}-v0", _env)

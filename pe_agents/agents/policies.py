@@ -126,6 +126,7 @@ class CollectPolicy(SeededPolicy):
         return schedule.final_epsilon + left * (schedule.initial_epsilon - schedule.final_epsilon)
 
     def _get_initial_state(self, batch_size: types.Int | None) -> tf.Tensor:
+        # TFPolicy.action takes a row from here wherever an episode begins.
         shape = [] if batch_size is None else [batch_size]
         if self._num_heads == 1:
             return tf.zeros(shape, tf.int64)

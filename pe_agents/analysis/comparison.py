@@ -68,7 +68,7 @@ def compare(runs: Sequence[Run], metric: str) -> Comparison:
         pd.DataFrame(_scores(table), columns=[*_GROUP, "measure", "seeds", *estimate]),
         pd.DataFrame(aggregates, columns=["agent", *estimate]),
         pd.DataFrame(sorted(improvement), columns=["agent", "over", *estimate]),
-        list(_warnings(table, shared)),
+        [*_different_tasks(runs), *_missing_seeds(table), *_caveats(table, shared)],
     )
 
 
@@ -111,6 +111,7 @@ def _curves(runs: Sequence[Run]) -> pd.DataFrame:
         mean, count = values.mean(axis=1), values.count(axis=1)
         error = statistics.half_width(values.std(axis=1), count)
         columns = {"seeds": count, "value": mean, "low": mean - error, "high": mean + error}
+        columns |= {"min": values.min(axis=1), "max": values.max(axis=1)}
         names = dict(zip(_GROUP, group, strict=True))
         curves.append(pd.DataFrame({**names, "env_steps": values.index, **columns}))
     return pd.concat(curves, ignore_index=True)
@@ -122,12 +123,26 @@ def _scores(table: pd.DataFrame) -> Iterator[tuple]:
             yield *group, measure, len(values), *statistics.mean(values.to_numpy())
 
 
-def _warnings(table: pd.DataFrame, shared: list[str]) -> Iterator[str]:
+def _missing_seeds(table: pd.DataFrame) -> Iterator[str]:
+    """An environment should have every seed of every agent that meets its agents anywhere."""
     seeds = table.groupby(_GROUP)["seed"].agg(set)
-    for agent, environment in itertools.product(*(table[name].unique() for name in _GROUP)):
-        if missing := set(table["seed"]) - seeds.get((agent, environment), set()):
-            listed = ", ".join(map(str, sorted(missing)))
-            yield f"Missing seeds: {agent} on {environment} lacks {listed}."
+    for environment, agents in table.groupby("environment")["agent"]:
+        meeting_places = table["environment"][table["agent"].isin(agents)]
+        peers = table[table["environment"].isin(meeting_places)]
+        for agent in peers["agent"].unique():
+            if missing := set(peers["seed"]) - seeds.get((agent, environment), set()):
+                listed = ", ".join(map(str, sorted(missing)))
+                yield f"Missing seeds: {agent} on {environment} lacks {listed}."
+
+
+def _different_tasks(runs: Sequence[Run]) -> Iterator[str]:
+    settings = pd.DataFrame([run.environment_settings for run in runs])
+    for environment, rows in settings.groupby(pd.Series([run.environment for run in runs])):
+        if differing := [name for name in rows if rows[name].nunique() > 1]:
+            yield f"Different tasks: runs on {environment} differ in {', '.join(differing)}."
+
+
+def _caveats(table: pd.DataFrame, shared: list[str]) -> Iterator[str]:
     for run in table[~table["finished"]].itertuples():
         where = f"{run.agent} on {run.environment}, seed {run.seed}"
         yield f"Unfinished: {where}, at step {run.env_steps:,}."
@@ -135,7 +150,9 @@ def _warnings(table: pd.DataFrame, shared: list[str]) -> Iterator[str]:
         if steps.nunique() > 1:
             span = f"{steps.min():,} to {steps.max():,}"
             yield f"Unequal budgets: runs on {environment} have {span} steps."
-        if environment not in shared:
+        if shared and environment not in shared:
             yield f"Not in the aggregates: {environment}, which not every agent ran."
-    if 1 < (most := seeds.map(len).max()) < _FEW_SEEDS:
+    if not shared:
+        yield "No aggregates: no environment was run by every agent."
+    elif 1 < (most := table.groupby(_GROUP).size().max()) < _FEW_SEEDS:
         yield f"Few seeds: with {most}, bootstrap intervals come out too narrow."

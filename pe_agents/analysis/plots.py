@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib
-import numpy as np
 import pandas as pd
 from matplotlib import ticker
 from matplotlib.figure import Figure
@@ -33,6 +32,7 @@ _STYLE: dict[Any, Any] = {
     "legend.frameon": False,
 }
 _PAGE_INCHES = 6.5
+_SEEDS_FOR_INTERVALS = 4  # With fewer, t-intervals would flood the panels.
 
 
 def style_of(agent: str, agents: Sequence[str]) -> dict[str, Any]:
@@ -58,21 +58,23 @@ def learning_curves(curves: pd.DataFrame, metric: str, path: Path) -> None:
     width = max(_PAGE_INCHES, 2.0 * columns)
     legend_columns = min(max(int(13 * width / (max(map(len, labels)) + 9)), 1), len(agents))
     legend_height = 0.2 * math.ceil(len(agents) / legend_columns)
-    height = rows * min(0.75 * width / columns, 3.2) + legend_height + 0.2
+    height = rows * min(0.75 * width / columns, 3.2) + legend_height + 0.4
+    most_seeds = curves["seeds"].max()
+    lower, upper, note = "low", "high", f"Mean of {most_seeds} seeds, with its 95% interval"
+    if most_seeds < _SEEDS_FOR_INTERVALS:
+        lower, upper = "min", "max"
+        note = f"Mean and range of {most_seeds} seeds" if most_seeds > 1 else "One seed"
 
     with figure(path, width, height) as drawing:
+        drawing.supxlabel(note, fontsize=8, color="0.35")
         for index, (environment, panel) in enumerate(panels):
             axes = drawing.add_subplot(rows, columns, index + 1)
             for agent, curve in panel.groupby("agent"):
                 steps, style = curve["env_steps"], style_of(agent, agents)
                 axes.plot(steps, curve["value"], marker="o" * (len(curve) == 1), **style)
-                axes.fill_between(
-                    steps, curve["low"], curve["high"], color=style["color"], alpha=0.15, lw=0
-                )
-            # With two or three seeds, whole bands would flatten the lines.
-            lowest, highest = panel["value"].min(), panel["value"].max()
-            margin = 0.3 * (highest - lowest) or np.inf
-            axes.set_ylim(*np.clip(axes.get_ylim(), lowest - margin, highest + margin))
+                band = curve[curve["seeds"] >= min(most_seeds, _SEEDS_FOR_INTERVALS)]
+                edges = (band["env_steps"], band[lower], band[upper])
+                axes.fill_between(*edges, color=style["color"], alpha=0.15, linewidth=0)
             axes.set_xlim(left=0)
             axes.set_title(_label(environment, 28))
             axes.xaxis.set_major_locator(ticker.MaxNLocator(max(8 // columns, 3) + 1))

@@ -47,7 +47,7 @@ def _clear(output: Path) -> None:
 
 
 def _write_text(result: Comparison, warnings: list[str], output: Path) -> None:
-    markdown = [_HEADING, f"{len(result.runs)} run(s). Brackets and bands are 95% intervals."]
+    markdown = [_HEADING, f"{len(result.runs)} run(s). Brackets are 95% intervals."]
     latex = [r"% Needs \usepackage{booktabs}.", *(f"% {warning}" for warning in warnings)]
     if warnings:
         markdown += ["## Warnings", "\n".join(f"- {tables.markdown_text(w)}" for w in warnings)]

@@ -19,6 +19,7 @@ class Run:
     path: Path
     agent: str
     environment: str
+    environment_settings: dict[str, str]
     seed: int
     steps: int  # Where `curve` ends.
     finished: bool
@@ -75,6 +76,7 @@ def _read(folder: RunFolder, metric: str) -> Run:
         folder.path,
         str(summary["name"]),
         str(summary["environment"]),
+        summary.get("environment_settings", {}),
         summary["seed"],
         int(curve.index[-1]),
         summary["finished"],

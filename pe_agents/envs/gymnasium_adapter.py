@@ -1,6 +1,10 @@
 """Gymnasium's vector environments behind the project's interface."""
 
 import abc
+import copy
+import functools
+import os
+import signal
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -107,7 +111,7 @@ class Gymnasium(VectorAdapter):
             batch_size,
             vectorization_mode="async" if asynchronous else "sync",
             vector_kwargs={"autoreset_mode": AutoresetMode.SAME_STEP},
-            wrappers=wrappers,
+            wrappers=[*wrappers, functools.partial(_Guard, main_process=os.getpid())],
             max_episode_steps=max_episode_steps,
             **(kwargs or {}),
         )
@@ -122,6 +126,23 @@ class Gymnasium(VectorAdapter):
         if isinstance(specs, dict):
             return {key: _as_array(observation[key], spec) for key, spec in specs.items()}
         return _as_array(observation, specs)
+
+
+class _Guard(gymnasium.Wrapper):
+    """Protects each copy from two hazards of vector environments."""
+
+    def __init__(self, env: gymnasium.Env, main_process: int) -> None:
+        super().__init__(env)
+        if os.getpid() != main_process:
+            # Ctrl-C reaches workers too, and they must outlive the run's last chunk.
+            for number in (signal.SIGINT, signal.SIGTERM):
+                signal.signal(number, signal.SIG_IGN)
+
+    def step(self, action: Any) -> tuple:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        if terminated or truncated:  # The reset that follows may reuse the array.
+            observation = copy.deepcopy(observation)
+        return observation, reward, terminated, truncated, info
 
 
 def _as_array(value: Any, spec: tf.TensorSpec) -> np.ndarray:

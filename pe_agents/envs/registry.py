@@ -15,6 +15,13 @@ gymnasium.register_envs(ale_py)
 
 def make(env_id: str, batch_size: int = 1) -> Environment:
     """Builds a Gymnasium id, such as `ALE/Pong-v5` or `my_module:MyEnv-v0`."""
+    name = resolve(env_id)
+    is_atari = str(gymnasium.spec(name).entry_point).startswith(f"{ale_py.__name__}.")
+    return (Atari if is_atari else Gymnasium)(name, batch_size)
+
+
+def resolve(env_id: str) -> str:
+    """Imports the id's module, if it names one, and returns its registered name."""
     module, _, name = env_id.rpartition(":")
     if module:
         try:
@@ -22,6 +29,6 @@ def make(env_id: str, batch_size: int = 1) -> Environment:
         except Exception as error:
             raise ConfigError(f"cannot import {module} for {env_id}: {one_line(error)}") from error
     if name not in gymnasium.registry:
-        raise ConfigError(f"unknown environment {name}{suggestion(name, gymnasium.registry)}")
-    is_atari = str(gymnasium.spec(name).entry_point).startswith(f"{ale_py.__name__}.")
-    return (Atari if is_atari else Gymnasium)(name, batch_size)
+        own = "" if module else f" (one of your own is written my_module:{name})"
+        raise ConfigError(f"unknown environment {name}{own}{suggestion(name, gymnasium.registry)}")
+    return name

@@ -1,5 +1,6 @@
 """Gymnasium's spaces as TF-Agents specs."""
 
+import keyword
 import re
 
 import numpy as np
@@ -10,6 +11,7 @@ from tf_agents.typing import types
 from pe_agents.errors import ConfigError
 
 _INPUT_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
+_RESERVED = {"self", *keyword.kwlist}
 
 
 def action_spec(space: spaces.Space, env_id: str) -> types.BoundedTensorSpec:
@@ -23,10 +25,11 @@ def observation_spec(space: spaces.Space, env_id: str) -> types.NestedTensorSpec
     if not isinstance(space, spaces.Dict):
         return _array_spec(space, "observation", env_id)
     for key in space:
-        if not isinstance(key, str) or not _INPUT_NAME.fullmatch(key):
+        if not isinstance(key, str) or not _INPUT_NAME.fullmatch(key) or key in _RESERVED:
             raise ConfigError(
                 f"{env_id} has the observation key {key!r}, which cannot name an export's "
-                "input: use letters, digits and underscores, starting with a letter"
+                "input: use letters, digits and underscores, starting with a letter, "
+                'and neither "self" nor a Python keyword'
             )
     return {key: _array_spec(entry, key, env_id) for key, entry in space.items()}
 

@@ -11,6 +11,7 @@ from typing import Any
 
 from gin import config_parser
 
+from pe_agents import runtime
 from pe_agents.errors import ConfigError, suggestion
 from pe_agents.sweeps.job import Job
 from pe_agents.training import gin_text
@@ -52,6 +53,8 @@ class Sweep:
 
     def requests(self, shared: Sequence[str]) -> Iterator[Request]:
         """Seeds vary slowest, so that a sweep stopped early has compared all agents."""
+        if twice := set(self.grid) & set(gin_text.bound_values((), shared)):
+            raise ConfigError(f"{min(twice)} is both varied and set for all runs")
         points = list(itertools.product(*self.grid.values()))
         for seed, env, (name, files), point in itertools.product(
             self.seeds, self.envs, self.configs.items(), points
@@ -70,11 +73,25 @@ def plan(
     folder, count = Counter(job.folder for job in jobs).most_common(1)[0]
     if count > 1:
         raise ConfigError(f"the sweep lists the run {folder} twice")
+    _require_distinct_agents(jobs)
     if index is None:
         return jobs
     if not 0 <= index < len(jobs):
         raise ConfigError(f"index {index} is outside the sweep's 0 to {len(jobs) - 1}")
     return [jobs[index]]
+
+
+def check(jobs: Sequence[Job]) -> None:
+    """Looks up every environment, and builds one run of each config. Loads TensorFlow."""
+    runtime.load_libraries()
+    from pe_agents.envs import registry
+    from pe_agents.training import preview
+
+    for env in {job.request.env for job in jobs}:
+        if env is not None:
+            registry.resolve(env)
+    for request in {job.request.gin_files: job.request for job in reversed(jobs)}.values():
+        preview.describe(request)
 
 
 def describe(jobs: Sequence[Job]) -> str:
@@ -94,9 +111,21 @@ def describe(jobs: Sequence[Job]) -> str:
     return "\n".join([*lines, f"{size}; {sum(finished)} finished."])
 
 
+def _require_distinct_agents(jobs: Sequence[Job]) -> None:
+    """A binding for all runs overrides the configs, and may erase their differences."""
+    first, seen = jobs[0].request, dict[str, str]()
+    for request in (job.request for job in jobs):
+        if (request.seed, request.env) == (first.seed, first.env):
+            twin = seen.setdefault(request.fingerprint(), request.label)
+            if twin != request.label:
+                raise ConfigError(f"{twin} and {request.label} end up with the same bindings")
+
+
 def _read(gin_files: Sequence[str], gin_params: Sequence[str]) -> tuple[Sweep, list[str]]:
     fields = [field.name for field in dataclasses.fields(Sweep)]
     values, shared = {}, []
+    if gin_files and not any(key.startswith("Sweep.") for key in gin_text.bound_values(gin_files)):
+        raise ConfigError(f"{gin_files[0]} describes no sweep: name an agent's files in --config")
     for passage in gin_text.passages(gin_files, gin_params):
         for line in gin_text.statements(passage.text):
             if isinstance(line, config_parser.ImportStatement):

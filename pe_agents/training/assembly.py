@@ -10,8 +10,9 @@ from pe_agents import envs, runtime, seeds
 from pe_agents.agents import EvaluationPolicy, Exploration
 from pe_agents.agents.factories import AgentParts, Ingredients
 from pe_agents.envs import Environment, TensorEnvironment
-from pe_agents.errors import ConfigError, one_line
+from pe_agents.errors import ConfigError, one_line, require_number
 from pe_agents.replay import Layout, Replay, ReverbReplay, RingReplay, reverb_replay
+from pe_agents.training import config
 from pe_agents.training.drivers import Driver, Learner, make_driver
 from pe_agents.training.evaluation import Evaluator
 from pe_agents.training.settings import (
@@ -41,13 +42,16 @@ class Player:
         resources.enter_context(tf.device(self.device))
 
         keras.utils.set_random_seed(seeds.derive(experiment.seed, "weights"))
-        self.env = self._environment(experiment.environment, experiment.num_envs)
+        with config.recording_reads() as self.env_settings:
+            self.env = self._environment(experiment.environment, experiment.num_envs)
+        optimizer = experiment.optimizer()
+        require_number("the optimiser's learning_rate", float(optimizer.learning_rate))
         self.parts: AgentParts = experiment.agent(
             Ingredients(
                 self.env.time_step_spec(),
                 self.env.action_spec(),
                 experiment.network,
-                experiment.optimizer(),
+                optimizer,
                 self.backup,
                 Exploration(),
                 self.schedule.target_period_steps // self.schedule.update_every_steps,

@@ -8,7 +8,7 @@ from typing import Any
 
 import gin
 
-from pe_agents.errors import ConfigError, RunError, one_line, suggestion
+from pe_agents.errors import ConfigError, one_line, suggestion
 from pe_agents.training import gin_names, gin_text, settings  # noqa: F401 - for their gin names.
 from pe_agents.training.gin_text import Key, Reference, bindings_in
 
@@ -33,8 +33,6 @@ def as_config_errors() -> Iterator[None]:
     """While a run is being put together, whatever fails is a fault of its config."""
     try:
         yield
-    except RunError:
-        raise
     except Exception as error:
         raise ConfigError(one_line(error)) from error
 
@@ -57,6 +55,15 @@ def require_all_read(gin_files: Sequence[str | Path], bindings: Sequence[str]) -
                 )
 
 
+@contextlib.contextmanager
+def recording_reads() -> Iterator[dict[str, str]]:
+    """Yields a dict that ends up with the parameters first read within the block."""
+    before, read = bindings_in(gin.operative_config_str()), dict[str, str]()
+    yield read
+    after = bindings_in(gin.operative_config_str())
+    read |= {str(key): repr(_plain(value)) for key, value in after.items() if key not in before}
+
+
 def differences(stored: str) -> dict[str, tuple[Any, Any]]:
     """The parameters whose values differ between an operative config and the current one."""
     then, now = bindings_in(stored), bindings_in(gin.operative_config_str())
@@ -71,7 +78,7 @@ def differences(stored: str) -> dict[str, tuple[Any, Any]]:
 def _plain(value: Any) -> Any:
     """A value without the spelling that means nothing: tuple or list, a reference's module."""
     if isinstance(value, Reference):
-        return re.sub(r"(\w+\.)+", "", value)
+        return Reference(re.sub(r"(\w+\.)+", "", value))
     if isinstance(value, dict):
         return {key: _plain(item) for key, item in value.items()}
     return [_plain(item) for item in value] if isinstance(value, list | tuple) else value

@@ -1,7 +1,9 @@
 """The two drivers. A driver only advances: it acts, stores, and learns when told to."""
 
 import abc
+import traceback
 from collections import defaultdict
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +12,8 @@ from tf_agents.agents import TFAgent
 from tf_agents.policies import TFPolicy
 from tf_agents.trajectories import PolicyStep, StepType, TimeStep, Transition
 
-from pe_agents.envs import Environment, TensorEnvironment
+from pe_agents.envs import Environment, Step, TensorEnvironment
+from pe_agents.errors import EnvironmentFault, one_line
 from pe_agents.replay import Replay
 
 
@@ -210,7 +213,7 @@ class HostedDriver(Driver):
         time_step = self._time_step
         action, _, info = self._traced_act(tf.nest.map_structure(tf.constant, time_step))
         policy_step = tf.nest.map_structure(np.asarray, PolicyStep(action, (), info))
-        outcome, self._time_step, scores = self.env.advance(policy_step.action)
+        outcome, self._time_step, scores = checked_step(self.env, policy_step.action)
         if self.learner:
             self.learner.replay.add(time_step, policy_step, outcome)
         gains = [*(scores[name] for name in self.env.score_names), np.ones_like(outcome.reward)]
@@ -225,6 +228,20 @@ class HostedDriver(Driver):
             if "inf or nan" not in error.message:  # DqnAgent's own check, which XLA drops.
                 raise
             return {"loss": np.nan}
+
+
+def checked_step(env: Environment, action: np.ndarray) -> Step:
+    """Names the environment, and its line, when it fails."""
+    try:
+        step = env.advance(action)
+    except Exception as error:
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        where = f"{Path(frame.filename).name}:{frame.lineno}"
+        raise EnvironmentFault(f"{env.name} fails in {where} with {one_line(error)}") from error
+    for leaf in tf.nest.flatten([step.outcome.observation, step.time_step.observation]):
+        if leaf.dtype == np.float32 and not np.isfinite(leaf).all():
+            raise EnvironmentFault(f"{env.name} gives a NaN or infinite observation")
+    return step
 
 
 def make_driver(

@@ -1,5 +1,7 @@
 """Gives gin names to the parts that know nothing of gin. The others register themselves."""
 
+import inspect
+
 import gin
 import gymnasium
 import keras
@@ -29,10 +31,11 @@ _register(
     rules.vote_actions,
     denylist=["online_q", "target_q"],
 )
+for _optimizer in (keras.optimizers.Adam, keras.optimizers.RMSprop, keras.optimizers.SGD):
+    # Their **kwargs would swallow a binding such as Adam.lr in silence.
+    _named = inspect.getfullargspec(_optimizer.__init__).args[1:]
+    gin.external_configurable(_optimizer, module="pe_agents", allowlist=_named)
 _register(
-    keras.optimizers.Adam,
-    keras.optimizers.RMSprop,
-    keras.optimizers.SGD,
     keras.optimizers.schedules.CosineDecay,
     keras.optimizers.schedules.PolynomialDecay,
     gymnasium.wrappers.FlattenObservation,

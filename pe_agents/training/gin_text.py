@@ -101,6 +101,12 @@ def passages(gin_files: Sequence[str | Path], bindings: Sequence[str]) -> Iterat
         yield from from_text(repr(binding), binding.strip(), ())
 
 
+def bound_values(gin_files: Sequence[str | Path], bindings: Sequence[str] = ()) -> dict[str, Any]:
+    """What each parameter is set to in the end."""
+    found = (bindings_in(passage.text) for passage in passages(gin_files, bindings))
+    return {str(key): value for values in found for key, value in values.items()}
+
+
 @contextlib.contextmanager
 def blaming(source: str) -> Iterator[None]:
     """Turns what gin raises into one line that names `source`."""
@@ -108,7 +114,7 @@ def blaming(source: str) -> Iterator[None]:
         yield
     except SyntaxError as error:
         line = f"line {error.lineno}, {(error.text or '').strip()!r}"
-        hint = "text needs quotes, and a reference needs @"
+        hint = "text needs quotes, a list [brackets], and a reference @"
         raise ConfigError(f"in {source}: cannot parse {line} ({hint})") from error
     except Exception as error:
         message = one_line(error).replace("In bindings string line", "At line")

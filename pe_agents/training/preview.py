@@ -9,6 +9,7 @@ from pe_agents import runtime
 from pe_agents.errors import ConfigError
 from pe_agents.training import config, session
 from pe_agents.training.assembly import Trainer
+from pe_agents.training.drivers import checked_step
 from pe_agents.training.request import Request
 
 _TRIAL_STEPS = 200
@@ -48,9 +49,8 @@ def _play_at_random(trainer: Trainer) -> object:
     frames = []
     for step in range(1, _TRIAL_STEPS + 1):
         action = rng.integers(0, env.action_spec().maximum + 1, env.batch_size)
-        outcome = env.advance(action).outcome
-        for field in ("reward", "observation"):
-            if not all(np.isfinite(x).all() for x in tf.nest.flatten(getattr(outcome, field))):
-                raise ConfigError(f"{env.name} gives a NaN or infinite {field} at step {step}")
+        outcome = checked_step(env, action).outcome
+        if not np.isfinite(outcome.reward).all():
+            raise ConfigError(f"{env.name} gives a NaN or infinite reward at step {step}")
         frames.append(trainer.replay.layout.newest_frame(outcome.observation))
     return tf.nest.map_structure(lambda *batches: np.stack([x[0] for x in batches]), *frames)

@@ -13,6 +13,14 @@ from pe_agents.training import gin_text
 
 PathLike = str | os.PathLike[str]
 
+# Apart from the length of the run, these decide nothing that is learned or logged.
+FREE_TO_CHANGE = {
+    "Experiment.steps",
+    "Experiment.device",
+    "Checkpoints.every_seconds",
+    "Checkpoints.keep",
+}
+
 
 def as_strings(value: PathLike | Sequence[PathLike]) -> tuple[str, ...]:
     values = [value] if isinstance(value, str | os.PathLike) else value
@@ -67,13 +75,20 @@ class Request:
     @property
     def label(self) -> str:
         """The agent's name in reports: the same for every seed and environment."""
-        return self.name or " ".join([self._stems, *self.gin_params])
+        return self.name or " ".join([self._stems, *self._variant])
 
     def bound_values(self) -> dict[str, Any]:
         """What the files and bindings set, read as text."""
-        passages = gin_text.passages(self.gin_files, self.bindings)
-        found = (gin_text.bindings_in(passage.text) for passage in passages)
-        return {str(key): value for bindings in found for key, value in bindings.items()}
+        return gin_text.bound_values(self.gin_files, self.bindings)
+
+    def require_every_file_to_count(self) -> None:
+        """An overlay in front of its config would be undone in silence."""
+        together = gin_text.bound_values(self.gin_files)
+        for index, name in enumerate(self.gin_files[:-1]):
+            is_overridden = together != together | gin_text.bound_values([name])
+            others = self.gin_files[:index] + self.gin_files[index + 1 :]
+            if is_overridden and together == gin_text.bound_values(others):
+                raise ConfigError(f"later files override all of {name}: put overlays last")
 
     def fingerprint(self) -> str:
         """Equal for requests that bind the same values."""
@@ -81,9 +96,16 @@ class Request:
 
     def default_folder(self, environment: str, seed: int) -> Path:
         """The same for the same request, so that repeating a command resumes it."""
-        variant = [digest("\n".join(self.gin_params))] if self.gin_params else []
+        variant = [digest("\n".join(self._variant))] if self._variant else []
         parts = [self.name or self._stems, *variant, environment, f"seed{seed}"]
         return Path("runs", "-".join(map(slug, parts)))
+
+    @property
+    def _variant(self) -> list[str]:
+        """The bindings that set this agent apart from its files."""
+        others = FREE_TO_CHANGE | {"Experiment.seed", "Experiment.environment"}
+        bound = gin_text.bound_values((), self.gin_params)
+        return [f"{key}={value!r}" for key, value in sorted(bound.items()) if key not in others]
 
     @property
     def _stems(self) -> str:

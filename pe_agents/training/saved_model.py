@@ -26,9 +26,4 @@ def write(policy: EvaluationPolicy, first_action: int, path: Path) -> None:
     root = tf.Module()
     root.weights = list(model.weights)
     with files.replacing(path) as partial:
-        tf.saved_model.save(
-            root,
-            str(partial),
-            signatures=serve.get_concrete_function(**specs),
-            options=tf.saved_model.SaveOptions(experimental_custom_gradients=False),
-        )
+        tf.saved_model.save(root, str(partial), signatures=serve.get_concrete_function(**specs))

@@ -12,26 +12,20 @@ import tensorflow as tf
 
 import pe_agents
 from pe_agents import runtime
-from pe_agents.errors import ConfigError, Interrupted, RunError, one_line
+from pe_agents.errors import ConfigError, EnvironmentFault, Interrupted, RunError, one_line
 from pe_agents.training import config, files, signals
 from pe_agents.training.assembly import Trainer
 from pe_agents.training.loop import Loop
-from pe_agents.training.request import Request
+from pe_agents.training.request import FREE_TO_CHANGE, Request
 from pe_agents.training.run_folder import RunFolder
 
 _PACKAGES = ("tensorflow", "keras", "tf-agents", "dm-reverb", "gymnasium", "ale-py", "numpy")
-# Apart from the length of the run, these decide nothing that is learned or logged.
-_FREE_TO_CHANGE = {
-    "Experiment.steps",
-    "Experiment.device",
-    "Checkpoints.every_seconds",
-    "Checkpoints.keep",
-}
 
 
 @contextlib.contextmanager
 def prepared(request: Request) -> Iterator[Trainer]:
     """The requested run, checked and ready to start. Nothing has been written."""
+    request.require_every_file_to_count()
     with config.loaded(request.gin_files, request.bindings), contextlib.ExitStack() as resources:
         with config.as_config_errors():
             trainer = Trainer(resources)
@@ -48,11 +42,14 @@ def train(request: Request, root_dir: Path | None, quiet: bool) -> dict[str, Any
             if folder.exists() and _is_finished(folder, experiment.steps):
                 say(f"{folder.path} is finished already. Raise --steps to train further.")
             else:
-                say(f"Training {request.label} on {trainer.env.name}, in {folder.path}")
+                identity = _identity(request, trainer, folder)
+                say(f"Training {identity['name']} on {trainer.env.name}, in {folder.path}")
                 replay = type(trainer.replay).__name__
                 say(f"Device: {runtime.describe_device(trainer.device)}. Replay: {replay}.")
+                if experiment.steps <= (warmup := trainer.schedule.warmup_steps):
+                    say(f"Warning: nothing is learned in the first {warmup:,} steps, the warm-up.")
                 with contextlib.closing(trainer.replay):
-                    _run(trainer, folder, _identity(request, trainer), quiet)
+                    _run(trainer, folder, identity, quiet)
             return {**folder.read_summary(), "root_dir": str(folder.path)}
 
 
@@ -70,6 +67,9 @@ def _run(trainer: Trainer, folder: RunFolder, identity: dict[str, Any], quiet: b
         except Interrupted as stop:
             message = f"{stop} at step {loop.progress.env_steps:,}; the same command resumes"
             raise Interrupted(message, stop.signal_number) from None
+        except EnvironmentFault as fault:
+            step = int(trainer.parts.collect_policy.env_steps)
+            raise RunError(f"at step {step}, {fault}") from fault
         except (OSError, tf.errors.ResourceExhaustedError) as error:
             raise RunError(f"cannot go on in {folder.path}: {one_line(error)}") from error
 
@@ -84,7 +84,7 @@ def _is_finished(folder: RunFolder, steps: int) -> bool:
     refused = [
         f"{name} is {then!r} there and {now!r} here"
         for name, (then, now) in changes.items()
-        if name not in _FREE_TO_CHANGE
+        if name not in FREE_TO_CHANGE
     ]
     if refused:
         more = f" (and {len(refused) - 3} more)" if len(refused) > 3 else ""
@@ -103,16 +103,18 @@ def _is_finished(folder: RunFolder, steps: int) -> bool:
     return False
 
 
-def _identity(request: Request, trainer: Trainer) -> dict[str, Any]:
+def _identity(request: Request, trainer: Trainer, folder: RunFolder) -> dict[str, Any]:
     versions = {"pe-agents": pe_agents.__version__, "python": platform.python_version()}
     for package in _PACKAGES:
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):
             versions[package] = importlib.metadata.version(package)
     return {
         "versions": versions,
-        "name": request.label,
+        "name": request.name
+        or (folder.read_summary()["name"] if folder.exists() else request.label),
         "fingerprint": request.fingerprint(),
         "environment": trainer.env.name,
+        "environment_settings": trainer.env_settings,
         "seed": trainer.experiment.seed,
         "steps": trainer.experiment.steps,
         "device": trainer.device,

@@ -23,9 +23,14 @@ def deferred() -> Iterator[Callable[[], None]]:
         if received:
             raise Interrupted(f"stopped by {signal.Signals(received[0]).name}", received[0])
 
+    def note(number: int, _: object) -> None:
+        if number == signal.SIGINT and number in received:
+            raise KeyboardInterrupt  # A second Ctrl-C gets out of a hung environment.
+        received.append(number)
+
     with contextlib.ExitStack() as handlers:
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGINT, signal.SIGTERM):
-                previous = signal.signal(number, lambda number, _: received.append(number))
+                previous = signal.signal(number, note)
                 handlers.callback(signal.signal, number, previous)
         yield check

@@ -1,6 +1,7 @@
 """Using a run's weights: evaluation and export."""
 
 import contextlib
+import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -8,17 +9,24 @@ import tensorflow as tf
 
 from pe_agents import seeds
 from pe_agents.errors import ConfigError, require_integer
-from pe_agents.training import checkpoints, config, saved_model
+from pe_agents.training import checkpoints, config, files, gin_text, saved_model
 from pe_agents.training.assembly import Player
 from pe_agents.training.evaluation import Evaluator, Scores
 from pe_agents.training.request import as_strings
 from pe_agents.training.run_folder import RunFolder
+
+_TRAINING_ONLY = ("Exploration.", "Schedule.", "Rules.acting", "Rules.target")
 
 
 def evaluate(
     run: Path, gin_params: str | Sequence[str], episodes: int | None, seed: int
 ) -> dict[str, Scores]:
     bindings = as_strings(gin_params)
+    for name in gin_text.bound_values((), bindings):
+        if name.startswith(_TRAINING_ONLY):
+            raise ConfigError(
+                f"{name} affects only training; see Evaluation.epsilon and Rules.evaluation"
+            )
     with _loaded(run, bindings) as player:
         episodes = player.evaluation.episodes if episodes is None else episodes
         require_integer("episodes", episodes)
@@ -40,13 +48,19 @@ def evaluate(
 def export(run: Path, output: Path) -> None:
     if output.exists() and not (output.is_dir() and not any(output.iterdir())):
         raise ConfigError(f"{output} exists already: export to a new folder")
-    with _loaded(run, ()) as player, config.as_config_errors():
-        saved_model.write(player.policy(player.env), player.env.first_action, output.resolve())
+    folder, output = _folder_of(run), output.resolve()
+    with config.as_config_errors():
+        if _has_export(folder):  # Copying needs neither the environment nor its module.
+            with files.replacing(output) as partial:
+                shutil.copytree(folder.policy, partial)
+        else:
+            with _loaded(run, ()) as player:
+                saved_model.write(player.policy(player.env), player.env.first_action, output)
 
 
 @contextlib.contextmanager
 def _loaded(run: Path, bindings: Sequence[str]) -> Iterator[Player]:
-    folder = RunFolder(run)
+    folder = _folder_of(run)
     weights = _latest_weights(folder)
     # The device that trained the run need not exist here.
     bindings = ["Experiment.device = None", *bindings]
@@ -58,9 +72,18 @@ def _loaded(run: Path, bindings: Sequence[str]) -> Iterator[Player]:
         yield player
 
 
+def _folder_of(run: Path) -> RunFolder:
+    """A run may also be named by its export."""
+    parent = RunFolder(run.parent)
+    return parent if run == parent.policy and parent.exists() else RunFolder(run)
+
+
+def _has_export(folder: RunFolder) -> bool:
+    return folder.read_summary()["finished"] and folder.policy.is_dir()
+
+
 def _latest_weights(folder: RunFolder) -> Path:
-    is_finished = folder.read_summary()["finished"]
-    if is_finished and folder.policy.is_dir():
+    if _has_export(folder):
         return folder.policy / saved_model.WEIGHTS
     if saved := folder.complete_checkpoints():
         return saved[-1] / checkpoints.MODEL

@@ -8,10 +8,11 @@ from pe_agents.analysis import tables
 from pe_agents.training.run_folder import RunFolder
 
 
-def write_run(root, name, env, seed, curve, finished=True, returns=()):
+def write_run(root, name, env, seed, curve, finished=True, returns=(), **settings):
     folder = RunFolder(root / "runs" / str(len(list(root.glob("runs/*")))))
     folder.path.mkdir(parents=True)
-    folder.write_summary({"name": name, "environment": env, "seed": seed, "finished": finished})
+    summary = {"name": name, "environment": env, "seed": seed, "finished": finished}
+    folder.write_summary(summary | {"environment_settings": settings})
     folder.metrics.write_text("env_steps,eval_return\n" + "".join(f"{s},{v}\n" for s, v in curve))
     folder.episodes.write_text("env_steps,return\n" + "".join(f"1,{r}\n" for r in returns))
     return folder
@@ -78,6 +79,16 @@ def test_gaps_are_flagged(tmp_path):
         assert expected in warnings
     curve = table(tmp_path, "curves").query("agent == 'a'")[["env_steps", "seeds", "value"]]
     assert curve.to_numpy().tolist() == [[0, 2, 0], [5, 2, 3], [10, 1, 10], [20, 1, 20]]
+
+
+def test_unrelated_runs_lack_nothing_but_different_tasks_are_flagged(tmp_path):
+    write_run(tmp_path, "a", "Env-v0", 0, [(0, 0), (1, 1)], arms="2", rounds="9")
+    write_run(tmp_path, "b", "Env-v0", 0, [(0, 0), (1, 1)], arms="5", rounds="9")
+    write_run(tmp_path, "c", "Other-v0", 7, [(0, 0), (2, 1)])
+    assert report(tmp_path) == [
+        "Different tasks: runs on Env-v0 differ in arms.",
+        "No aggregates: no environment was run by every agent.",
+    ]
 
 
 def test_names_stay_text(tmp_path):

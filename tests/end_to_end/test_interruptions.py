@@ -1,6 +1,7 @@
 """Real processes, stopped by real signals."""
 
 import json
+import os
 import resource
 import signal
 
@@ -116,3 +117,13 @@ def test_an_atari_run_killed_in_mid_checkpoint_resumes_with_its_replay(tmp_path)
     assert summary["updates"] == steps // 4
     logged = [int(row["env_steps"]) for row in helpers.rows(tmp_path)]
     assert logged == list(range(0, steps + 41, 20))
+
+
+def test_ctrl_c_spares_an_environments_worker_processes(tmp_path):
+    bindings = helpers.flags([*helpers.SMALL_GYM, "Gymnasium.asynchronous = True"])
+    arguments = ["--gin_file=swarm/gym.gin", *bindings, f"--root_dir={tmp_path}"]
+    process = helpers.start("train", *arguments, start_new_session=True)
+    helpers.wait_until(lambda: logged_steps(tmp_path) >= 80, process)
+    os.killpg(process.pid, signal.SIGINT)
+    assert helpers.finish(process).returncode == 128 + signal.SIGINT
+    assert checkpointed_steps(tmp_path) >= 80

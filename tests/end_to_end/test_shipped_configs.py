@@ -20,8 +20,9 @@ RUNS = [
     (["bandit/vanilla.gin"], FEW_GAMES, BANDIT, (2, 1, 10)),
     (["swarm/atari.gin", "agents/double.gin"], SMALL_ATARI, FRAMES, (2, 1, 4)),
     (["swarm/atari.gin", "agents/swarm.gin"], SMALL_ATARI, FRAMES, (2, 5, 4)),
-    (["swarm/gym.gin", "agents/bootstrapped.gin"], SMALL_GYM, VECTOR, (2, 5, 2)),
-    (["swarm/gym.gin", "agents/voting.gin"], SMALL_GYM, VECTOR, (2, 5, 2)),
+    (["swarm/atari.gin", "agents/bootstrapped.gin"], SMALL_ATARI, FRAMES, (2, 5, 4)),
+    (["swarm/atari.gin", "agents/voting.gin"], SMALL_ATARI, FRAMES, (2, 5, 4)),
+    (["swarm/gym.gin"], SMALL_GYM, VECTOR, (2, 5, 2)),
 ]
 
 

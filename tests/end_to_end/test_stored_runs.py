@@ -24,10 +24,12 @@ def test_it_exports_reports_and_resumes(fixture, tmp_path):
     run = shutil.copytree(fixture, tmp_path / "run")
     stored_rows = helpers.rows(run)
 
+    (run / "policy").rename(tmp_path / "stored")  # So that the export is built anew.
     pe_agents.export(run, tmp_path / "export")
     observation = np.ones([1, 10, 3] if fixture.name == "bandit" else [1, 4], np.float32)
     then, now = (
-        helpers.serve(p, observation=observation) for p in (run / "policy", tmp_path / "export")
+        helpers.serve(p, observation=observation)
+        for p in (tmp_path / "stored", tmp_path / "export")
     )
     np.testing.assert_allclose(now["q_values"], then["q_values"], rtol=1e-5)
     assert pe_agents.report(run, tmp_path / "report") == []

@@ -71,5 +71,6 @@ def test_a_failed_run_stops_no_other(tmp_path):
     assert result.stderr == "error: 1 of 2 run(s) failed\n"
     assert "1 finished already" in helpers.run("sweep", *sweep, "--index=1", cwd=tmp_path).stdout
     # With another config, the folder no longer counts as finished.
-    changed = helpers.run("sweep", *sweep, "--gin_param=Adam.beta_1=0.5", "--dry_run", cwd=tmp_path)
+    sweep += ["--gin_param=Adam.beta_1=0.5", "--index=1", "--dry_run"]
+    changed = helpers.run("sweep", *sweep, cwd=tmp_path)
     assert changed.stdout.endswith("18 environment steps; 0 finished.\n")

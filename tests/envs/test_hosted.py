@@ -1,3 +1,4 @@
+import gymnasium
 import numpy as np
 import pytest
 from tf_agents.trajectories import StepType
@@ -7,8 +8,9 @@ from tests import toy_envs  # noqa: F401 - registers its environments.
 
 
 @pytest.mark.parametrize(("length", "discount"), [(None, 1), (3, 0)])
-def test_a_time_limit_bootstraps_and_a_termination_does_not(length, discount):
-    env = envs.Gymnasium("Counter-v0", kwargs={"length": length})
+@pytest.mark.parametrize("env_id", ["Counter-v0", "InPlace-v0"])
+def test_a_time_limit_bootstraps_and_a_termination_does_not(env_id, length, discount):
+    env = envs.Gymnasium(env_id, kwargs={"length": length}, max_episode_steps=3)
     env.restart(0)
     *_, (outcome, time_step, _) = (env.advance([0]) for _ in range(3))
     assert (outcome.step_type, outcome.observation, outcome.discount) == (
@@ -36,6 +38,13 @@ def test_an_environment_without_a_time_limit_gets_one():
 def test_unusable_environments_are_refused_with_the_cause(env_id, message):
     with pytest.raises(ConfigError, match=message):
         envs.make(env_id)
+
+
+@pytest.mark.parametrize("key", ["self", "class", "my key", 3])
+def test_a_key_that_cannot_be_exported_is_refused(key):
+    space = gymnasium.spaces.Dict({key: gymnasium.spaces.Discrete(2)})
+    with pytest.raises(ConfigError, match="cannot name an export's input"):
+        envs.spaces.observation_spec(space, "Env-v0")
 
 
 def test_100_atari_steps_are_400_frames():

@@ -79,6 +79,7 @@ def test_padded_arms_change_nothing_and_cannot_be_played(factory):
         np.testing.assert_allclose(real, model(x), atol=1e-6)
         assert np.isneginf(q_values[..., -3:]).all()
         assert all(np.isfinite(g).all() for g in tape.gradient(real, model.weights))
+    assert np.isfinite(model(np.full([1, 2, 3], -1.0))).all()
 
 
 @pytest.mark.parametrize(

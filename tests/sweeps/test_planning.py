@@ -6,7 +6,7 @@ import pytest
 from pe_agents import ConfigError, envs, sweeps  # noqa: F401 - envs registers the games.
 from pe_agents.analysis.comparison import _atari_references
 
-CONFIGS = "Sweep.configs = {'a/../b': ['swarm/gym.gin'], 'a .. b?': ['swarm/gym.gin']}"
+CONFIGS = "Sweep.configs = {'a/../b': ['swarm/gym.gin'], 'a .. b?': ['swarm/atari.gin']}"
 
 
 def plan(*bindings, **options):
@@ -39,6 +39,8 @@ def test_a_grid_multiplies_the_runs_and_other_bindings_reach_each():
     ("binding", "message"),
     [
         ("Sweep.seed = [1]", "did you mean seeds"),
+        ("Sweep.configs = {'a': ['swarm/gym.gin'], 'b': ['swarm/gym.gin']}", "same bindings"),
+        ("Sweep.grid = {'Adam.beta_1': [0.5]}\nAdam.beta_1 = 0.9", "both varied and set"),
         ("Sweep.seeds = 3", "Sweep.seeds must be a list"),
         ("Sweep.seeds = [1, 1]", "twice"),
         ("Sweep.seeds = [-1]", "seed must be"),
@@ -52,6 +54,16 @@ def test_a_grid_multiplies_the_runs_and_other_bindings_reach_each():
 def test_bad_sweeps_are_refused(binding, message):
     with pytest.raises(ConfigError, match=message):
         plan(binding)
+
+
+def test_an_agents_config_is_no_sweep():
+    with pytest.raises(ConfigError, match="describes no sweep"):
+        sweeps.plan(["swarm/gym.gin"], [CONFIGS], Path("root"))
+
+
+def test_a_dry_run_looks_environments_up():
+    with pytest.raises(ConfigError, match="did you mean CartPole-v1"):
+        sweeps.check(plan("Sweep.envs = ['Acrobot-v1', 'CartPol-v1']"))
 
 
 def test_an_index_outside_the_sweep_is_refused():

@@ -1,7 +1,10 @@
+from pathlib import Path
+
 import pytest
 
 import pe_agents
 from pe_agents import ConfigError
+from pe_agents.training.request import Request
 
 BANDIT, GYM = "bandit/pe_pooling.gin", "swarm/gym.gin"
 
@@ -25,6 +28,10 @@ BANDIT, GYM = "bandit/pe_pooling.gin", "swarm/gym.gin"
         (BANDIT, "Experiment.environment = 'CartPole-v1'", "one row for each action"),
         (BANDIT, "Schedule.update_every_steps = 7", "must be a multiple"),
         (BANDIT, "SampledBackup.gamma = 99", "gamma must be a number from 0 to 1"),
+        (BANDIT, "Adam.lr = 0.1", "lr"),
+        (BANDIT, "Adam.learning_rate = -1", "learning_rate must be"),
+        (GYM, "mlp_torso.units = 64", "check the bindings of 'mlp_torso'"),
+        (["agents/double.gin", GYM], [], "override all of agents/double.gin: put overlays last"),
         (GYM, "Experiment.replay_capacity = 10", r"replay_capacity \(10\) is below.*warmup"),
         (GYM, "Experiment.environment = 'Pendulum-v1'", "continuous actions"),
         (GYM, "Experiment.environment = 'tests.toy_envs:OldApi-v0'", "OldApi-v0 fails"),
@@ -80,3 +87,11 @@ def test_a_dry_run_estimates_memory_and_finds_a_nan():
         pe_agents.dry_run(
             GYM, "Gymnasium.kwargs = {'nan_after': 50}", env="tests.toy_envs:Counter-v0"
         )
+
+
+def test_the_default_folder_follows_what_is_learned():
+    def folder(*bindings):
+        return Request.create(BANDIT, bindings).default_folder("ALE/Pong-v5", 3)
+
+    assert folder() == folder("Checkpoints.keep=3") == Path("runs/pe_pooling-ALE-Pong-v5-seed3")
+    assert folder() != folder("Adam.beta_1=0.5") == folder("Adam.beta_1 = .5", "Experiment.steps=9")

@@ -53,6 +53,7 @@ def test_the_run_folder(finished):
     expected = {"format_version": 1, "seed": 0, "env_steps": 400, "updates": 400, "finished": True}
     assert summary.items() >= expected.items()
     assert summary["steps_per_second"] > 0
+    assert summary["environment_settings"]["BernoulliBandit.horizon"] == "[5, 9]"
     assert summary["versions"]["tensorflow"] == "2.15.1"
     assert "Schedule.batch_size = 8" in (finished / "config.gin").read_text()
     assert sorted(path.name for path in (finished / "checkpoints").iterdir()) == [
@@ -136,6 +137,8 @@ def test_without_checkpoints_a_run_evaluates_but_does_not_restart(copy):
     assert scores["oracle"]["regret"].tolist() == [0] * 7
     np.testing.assert_array_equal(scores["agent"]["length"], scores["oracle"]["length"])
     assert scores["agent"]["regret"].sum() > 0
+    with pytest.raises(ConfigError, match="affects only training"):
+        pe_agents.evaluate(copy / "policy", "Exploration.final_epsilon = 1")
 
 
 def test_an_unfinished_run_exports_its_checkpoint(finished, copy, tmp_path):
@@ -162,6 +165,18 @@ def test_a_nan_reward_stops_the_run_and_spares_the_checkpoint(tmp_path):
     latest = max((tmp_path / "checkpoints").iterdir())
     assert json.loads((latest / "progress.json").read_text())["progress"]["env_steps"] == 80
     assert pe_agents.evaluate(tmp_path)["agent"]["return"].tolist() == [3, 3]
+
+
+@pytest.mark.parametrize(
+    ("raises", "message"),
+    [(True, r"fails in toy_envs.py:\d+ with FileNotFoundError: level 2"), (False, "gives a NaN")],
+)
+def test_a_faulty_environment_is_named(raises, message, tmp_path):
+    bindings = [*SMALL_GYM, RING, f"Gymnasium.kwargs = {{'raises': {raises}}}"]
+    with pytest.raises(RunError, match=f"at step 0, Breaks-v0 {message}"):
+        pe_agents.train(
+            "swarm/gym.gin", bindings, env="tests.toy_envs:Breaks-v0", root_dir=tmp_path
+        )
 
 
 def test_a_nan_loss_stops_a_compiled_run(tmp_path):
