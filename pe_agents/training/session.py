@@ -108,10 +108,10 @@ def _identity(request: Request, trainer: Trainer, folder: RunFolder) -> dict[str
     for package in _PACKAGES:
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):
             versions[package] = importlib.metadata.version(package)
+    stored = folder.read_summary() if folder.exists() else {}
     return {
         "versions": versions,
-        "name": request.name
-        or (folder.read_summary()["name"] if folder.exists() else request.label),
+        "name": request.name or stored.get("name", request.label),
         "fingerprint": request.fingerprint(),
         "environment": trainer.env.name,
         "environment_settings": trainer.env_settings,
