@@ -15,7 +15,7 @@ from launch import cli
 from pe_agents import runtime
 
 GIN_FILE = flags.DEFINE_string("gin_file", "bandit/pe_pooling.gin", "A config with stock_dqn.")
-ROUNDS = flags.DEFINE_integer("rounds", 3, "Turns for each side.")
+ROUNDS = flags.DEFINE_integer("rounds", 5, "Turns for each side.")
 
 
 def compiled_speed(steps: int = 300_000) -> float:

@@ -15,6 +15,8 @@ def load_libraries() -> None:
     """Imports TensorFlow and TF-Agents with our defaults, and without their notices."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # Off by default on some processors.
+    # On a CPU, XLA runs only our small networks, whose products cost less than a thread's call.
+    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_multi_thread_eigen=false")
     with warnings.catch_warnings(), contextlib.redirect_stderr(io.StringIO()):
         warnings.simplefilter("ignore")
         import tensorflow as tf
