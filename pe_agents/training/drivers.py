@@ -170,7 +170,7 @@ class CompiledDriver(Driver):
 class HostedDriver(Driver):
     """Steps environments that live outside TensorFlow, with batched inference between."""
 
-    default_chunk_steps = 128
+    default_chunk_steps = 32
 
     def __init__(
         self,
