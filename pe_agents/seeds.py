@@ -24,3 +24,19 @@ def reseed(rng: tf.random.Generator, seed: int, *path: str | int) -> None:
 
 def _digest(seed: int, *path: str | int) -> bytes:
     return hashlib.sha256("/".join(map(str, (seed, *path))).encode()).digest()
+
+
+def uniform_at(stream: tf.Tensor, position: tf.Tensor) -> tf.Tensor:
+    """The number in [0, 1) at `position` of each int64 `stream`, by SplitMix64.
+
+    TensorFlow's own stateless functions take only one seed a call.
+    """
+
+    def word(value: int) -> tf.Tensor:
+        return tf.constant(value, tf.uint64)
+
+    steps = tf.bitcast(tf.cast(position, tf.int64) + 1, tf.uint64)
+    x = tf.bitcast(stream, tf.uint64) + steps * word(0x9E3779B97F4A7C15)
+    for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        x = (x ^ tf.bitwise.right_shift(x, word(shift))) * word(multiplier)
+    return tf.cast(tf.bitwise.right_shift(x, word(40)), tf.float32) / 2**24

@@ -14,7 +14,7 @@ from pe_agents import seeds
 from pe_agents.agents.q_network import QNetwork
 from pe_agents.errors import require_integer, require_number
 from pe_agents.rules import Rule, vote_actions
-from pe_agents.rules.selection import value_of
+from pe_agents.rules.selection import is_chosen, value_of
 
 
 @gin.configurable(module="pe_agents")
@@ -45,19 +45,12 @@ class SeededPolicy(tf_policy.TFPolicy):
     def reseed(self, seed: int) -> None:
         seeds.reseed(self.rng, seed, "policy")
 
-    def _pick_among(self, candidates: tf.Tensor) -> tf.Tensor:
-        """One of each row's `candidates [batch, actions]`, uniformly."""
-        noise = self.rng.uniform(tf.shape(candidates))
-        return tf.argmax(tf.where(candidates, noise, -1), -1, self.action_spec.dtype)
-
-    def _epsilon_greedy(
-        self, q_values: tf.Tensor, action: tf.Tensor, epsilon: float | tf.Tensor
-    ) -> tf.Tensor:
-        """`action` or one that no head tells from it; with chance ε, any playable one."""
-        tied = tf.reduce_all(q_values == value_of(q_values, action[:, None])[..., None], axis=1)
-        playable = q_values[:, 0] > float("-inf")
-        explores = self.rng.uniform(tf.shape(action)) < epsilon
-        return self._pick_among(tf.where(explores[:, None], playable, tied))
+    def _explore(self, q_values: tf.Tensor, usual: tf.Tensor, epsilon: types.Float) -> tf.Tensor:
+        """One of the `usual [batch, actions]` actions or, with chance ε, any playable one."""
+        explores = self.rng.uniform(tf.shape(usual[:, :1])) < epsilon
+        candidates = tf.where(explores, q_values[:, 0] > float("-inf"), usual)
+        noise = tf.where(candidates, self.rng.uniform(tf.shape(candidates)), -1)
+        return tf.argmax(noise, -1, self.action_spec.dtype)
 
 
 class EvaluationPolicy(SeededPolicy):
@@ -84,7 +77,8 @@ class EvaluationPolicy(SeededPolicy):
 
     def _action(self, time_step: TimeStep, policy_state: Any, seed: Any = None) -> PolicyStep:
         action, q_values = self.decide(time_step.observation)
-        return PolicyStep(self._epsilon_greedy(q_values, action, self._epsilon), policy_state)
+        action = self._explore(q_values, is_chosen(action, q_values), self._epsilon)
+        return PolicyStep(action, policy_state)
 
 
 class CollectPolicy(SeededPolicy):
@@ -135,7 +129,9 @@ class CollectPolicy(SeededPolicy):
     def _action(self, time_step: TimeStep, policy_state: tf.Tensor, seed: Any = None) -> PolicyStep:
         q_values = self.q_network.model(time_step.observation)
         actions = self._rule(q_values, self.target_network.model(time_step.observation))
-        action = self._epsilon_greedy(q_values, value_of(actions, policy_state), self.epsilon())
+        chosen_q = value_of(q_values, value_of(actions, policy_state)[:, None])
+        tied = tf.reduce_all(q_values == chosen_q[..., None], axis=1)  # No head tells them apart.
+        action = self._explore(q_values, tied, self.epsilon())
         self.env_steps.assign_add(tf.size(action, tf.int64))
 
         mask = tf.one_hot(policy_state, self._num_heads, True, False)

@@ -1,5 +1,14 @@
-"""Classical policies for the Bernoulli bandit, as yardsticks."""
+"""Classical policies for the Bernoulli bandit and its exact optimum, as yardsticks."""
 
-from pe_agents.bandits.policies import Oracle, RandomArm, Thompson, Ucb1
+from pe_agents.bandits.optimum import optimal_regret
+from pe_agents.bandits.policies import FiniteHorizonIndex, Greedy, Oracle, RandomArm, Thompson, Ucb1
 
-__all__ = ["Oracle", "RandomArm", "Thompson", "Ucb1"]
+__all__ = [
+    "FiniteHorizonIndex",
+    "Greedy",
+    "Oracle",
+    "RandomArm",
+    "Thompson",
+    "Ucb1",
+    "optimal_regret",
+]

@@ -10,6 +10,7 @@ import tensorflow_probability as tfp
 from tf_agents.trajectories import PolicyStep, TimeStep
 
 from pe_agents.agents.policies import SeededPolicy
+from pe_agents.bandits import finite_horizon
 from pe_agents.envs import BernoulliBandit
 from pe_agents.errors import ConfigError
 
@@ -17,7 +18,10 @@ _configurable = gin.configurable(module="pe_agents", denylist=["env"])
 
 
 class IndexPolicy(SeededPolicy):
-    """Ties between arms are broken at random, and padding is never played."""
+    """Never plays padding. Ties go to the first arm, which is a random one.
+
+    All policies then meet a game's untried arms in one order, which pairs their scores.
+    """
 
     def __init__(self, env: BernoulliBandit) -> None:
         if not isinstance(env, BernoulliBandit):
@@ -32,9 +36,7 @@ class IndexPolicy(SeededPolicy):
     def _action(self, time_step: TimeStep, policy_state: Any, seed: Any = None) -> PolicyStep:
         in_play = time_step.observation[..., 0] >= 0
         index = self.index(*tf.unstack(tf.maximum(time_step.observation, 0), axis=-1))
-        index = tf.where(in_play, index, -math.inf)
-        highest = index == tf.reduce_max(index, axis=-1, keepdims=True)
-        return PolicyStep(self._pick_among(highest), policy_state)
+        return PolicyStep(tf.argmax(tf.where(in_play, index, -math.inf), axis=-1), policy_state)
 
 
 @_configurable
@@ -42,7 +44,7 @@ class RandomArm(IndexPolicy):
     """Any arm, uniformly."""
 
     def index(self, played: tf.Tensor, won: tf.Tensor, rounds_left: tf.Tensor) -> tf.Tensor:
-        return tf.zeros_like(played)
+        return self.rng.uniform(tf.shape(played))
 
 
 @_configurable
@@ -74,3 +76,25 @@ class Thompson(IndexPolicy):
     def index(self, played: tf.Tensor, won: tf.Tensor, rounds_left: tf.Tensor) -> tf.Tensor:
         seed = self.rng.uniform_full_int([2], tf.int32)
         return tfp.distributions.Beta(1 + won, 1 + played - won).sample(seed=seed)
+
+
+@_configurable
+class Greedy(IndexPolicy):
+    """The highest posterior mean under a Beta(1, 1) prior."""
+
+    def index(self, played: tf.Tensor, won: tf.Tensor, rounds_left: tf.Tensor) -> tf.Tensor:
+        return (won + 1) / (played + 2)
+
+
+@_configurable
+class FiniteHorizonIndex(IndexPolicy):
+    """The highest finite-horizon Gittins index under a Beta(1, 1) prior."""
+
+    def __init__(self, env: BernoulliBandit) -> None:
+        super().__init__(env)
+        # As a constant, XLA would copy the table into the program.
+        self._table = tf.Variable(finite_horizon.index_table(env.max_horizon), trainable=False)
+
+    def index(self, played: tf.Tensor, won: tf.Tensor, rounds_left: tf.Tensor) -> tf.Tensor:
+        state = (tf.cast(x, tf.int64) for x in (played, won, rounds_left))
+        return tf.gather(self._table, finite_horizon.position(*state))

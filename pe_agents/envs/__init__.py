@@ -1,7 +1,7 @@
 """Batched environments behind one interface."""
 
 from pe_agents.envs.atari import Atari
-from pe_agents.envs.bandit import BernoulliBandit, one_good_arm, uniform_rates
+from pe_agents.envs.bandit import BernoulliBandit, beta_rates, one_good_arm, uniform_rates
 from pe_agents.envs.gymnasium_adapter import Gymnasium
 from pe_agents.envs.interface import Environment, Step
 from pe_agents.envs.registry import make
@@ -14,6 +14,7 @@ __all__ = [
     "Gymnasium",
     "Step",
     "TensorEnvironment",
+    "beta_rates",
     "make",
     "one_good_arm",
     "uniform_rates",

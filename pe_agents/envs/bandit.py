@@ -6,9 +6,11 @@ from typing import NamedTuple
 import gin
 import numpy as np
 import tensorflow as tf
+import tensorflow_probability as tfp
 
+from pe_agents import seeds
 from pe_agents.envs.tensor_environment import Effect, TensorEnvironment
-from pe_agents.errors import ConfigError, require_integer, require_number
+from pe_agents.errors import ConfigError, require_beta, require_integer, require_number
 from pe_agents.rules.selection import is_chosen, value_of
 
 PADDING = -1.0
@@ -24,6 +26,16 @@ def uniform_rates(rng: tf.random.Generator, in_play: tf.Tensor) -> tf.Tensor:
 
 
 @gin.configurable(module="pe_agents", denylist=["rng", "in_play"])
+def beta_rates(
+    rng: tf.random.Generator, in_play: tf.Tensor, prior: Sequence[float] = (1.0, 1.0)
+) -> tf.Tensor:
+    """Each rate is drawn from the Beta distribution with the parameters `prior`."""
+    require_beta("beta_rates.prior", prior)
+    rates = tfp.distributions.Beta(*map(float, prior))
+    return rates.sample(in_play.shape, seed=rng.uniform_full_int([2], tf.int32))
+
+
+@gin.configurable(module="pe_agents", denylist=["rng", "in_play"])
 def one_good_arm(
     rng: tf.random.Generator, in_play: tf.Tensor, good: float = 0.9, bad: float = 0.1
 ) -> tf.Tensor:
@@ -36,6 +48,7 @@ def one_good_arm(
 
 class BanditState(NamedTuple):
     rates: tf.Tensor  # [batch, arms], PADDING for arms that a game lacks.
+    luck: tf.Tensor  # [batch, arms]: each arm's own stream of outcomes.
     played: tf.Tensor  # [batch, arms]
     won: tf.Tensor  # [batch, arms]
     rounds_left: tf.Tensor  # [batch]
@@ -50,7 +63,8 @@ class BernoulliBandit(TensorEnvironment[BanditState]):
     one. A game with fewer arms than the largest has rows of -1 after its own.
 
     Scores are `regret`, the expected wins lost against always playing the best arm, and
-    `best_arm_share`. A seed fixes the games and their luck whatever is played.
+    `best_arm_share`. A seed fixes the games, and the outcome of each arm's n-th play,
+    whatever the order of play: paired comparisons then need far fewer games.
 
     Args:
         num_arms: A number, or a list from which each game draws.
@@ -80,12 +94,14 @@ class BernoulliBandit(TensorEnvironment[BanditState]):
         in_play = tf.range(self.max_arms, dtype=tf.float32) < self._draw(self._arm_counts)[:, None]
         rates = tf.where(in_play, self._prior(self.rng, in_play), PADDING)
         horizon = self._draw(self._horizons)
-        return BanditState(rates, tf.zeros_like(rates), tf.zeros_like(rates), horizon, horizon)
+        luck, zeros = self.rng.uniform_full_int(rates.shape, tf.int64), tf.zeros_like(rates)
+        return BanditState(rates, luck, zeros, zeros, horizon, horizon)
 
     def transition(self, state: BanditState, action: tf.Tensor) -> tuple[BanditState, Effect]:
         rate = tf.maximum(value_of(state.rates, action), 0)  # Padding never wins.
         best_rate = tf.reduce_max(state.rates, axis=-1)
-        win = tf.cast(self.rng.uniform(rate.shape) < rate, tf.float32)
+        draw = seeds.uniform_at(value_of(state.luck, action), value_of(state.played, action))
+        win = tf.cast(draw < rate, tf.float32)
         arm = tf.one_hot(action, self.max_arms)
         state = state._replace(
             played=state.played + arm,

@@ -3,7 +3,7 @@ import pytest
 from tf_agents.trajectories import StepType
 
 from pe_agents import ConfigError
-from pe_agents.envs import BernoulliBandit, one_good_arm
+from pe_agents.envs import BernoulliBandit, beta_rates, one_good_arm
 
 
 def test_a_game_by_hand():
@@ -49,6 +49,22 @@ def test_the_games_do_not_depend_on_the_play():
         return env.state.rates
 
     np.testing.assert_array_equal(rates_after_playing(0), rates_after_playing(1))
+
+
+def test_an_arms_outcomes_are_independent_and_ignore_the_order_of_play():
+    def rewards(order):
+        env = BernoulliBandit(4000, prior=lambda rng, in_play: np.full(in_play.shape, 0.5, "f"))
+        return np.array([env.advance([arm] * 4000).outcome.reward for arm in order])
+
+    first = rewards([0, 0, 0, 1])
+    np.testing.assert_array_equal(rewards([0, 1, 0, 0])[[0, 2, 3, 1]], first)
+    np.testing.assert_allclose(first @ first.T / 4000, np.eye(4), atol=0.05)
+
+
+def test_rates_can_follow_any_beta_prior():
+    env = BernoulliBandit(2000, prior=lambda *given: beta_rates(*given, prior=(2, 6)))
+    rates = env.state.rates.numpy()
+    assert (rates.mean(), rates.var()) == pytest.approx((1 / 4, 1 / 48), rel=0.05)
 
 
 @pytest.mark.parametrize("options", [{"num_arms": 0}, {"horizon": []}, {"horizon": [5, 2.5]}])
