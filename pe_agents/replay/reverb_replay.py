@@ -28,7 +28,7 @@ if AVAILABLE:
     from pe_agents.replay import reverb_server
 
 TIMEOUT_SECONDS = 20
-_ITEM_BYTES = 700
+_ITEM_BYTES = 1_350  # What Reverb needs for an item besides its frame, as measured.
 
 
 @gin.configurable(module="pe_agents", denylist=["layout", "seed"])
