@@ -9,9 +9,10 @@ DEMO_RUN := runs/demo
 install: $(READY)
 
 demo: $(READY)
-	$(BIN)/python -m launch.train --gin_file=gin_configs/bandit/pe_pooling.gin \
-		--gin_param=Evaluation.every_steps=50000 --steps=1000000 --root_dir=$(DEMO_RUN)
-	$(BIN)/python -m launch.evaluate --policy=$(DEMO_RUN) --episodes=1000
+	$(BIN)/python -m launch.train --gin_file=bandit/tuned.gin --gin_file=bandit/demo.gin \
+		--root_dir=$(DEMO_RUN)
+	$(BIN)/python -m launch.report $(DEMO_RUN) --metric=eval_regret --output=reports/demo
+	$(BIN)/python -m launch.evaluate --policy=$(DEMO_RUN) --episodes=10000 --untrained
 
 test: $(READY)
 	$(BIN)/python -m pytest --numprocesses=2 --dist=worksteal

@@ -8,9 +8,10 @@ from absl import flags
 import pe_agents
 from launch import cli
 
-POLICY = flags.DEFINE_string("policy", None, "A run folder.", required=True)
+POLICY = flags.DEFINE_string("policy", None, "A run folder, or a name in the zoo.", required=True)
 EPISODES = flags.DEFINE_integer("episodes", None, "Default: the run's Evaluation.episodes.")
 SEED = flags.DEFINE_integer("seed", 0, "Picks the games.")
+UNTRAINED = flags.DEFINE_bool("untrained", False, "Also play the run's first weights.")
 GIN_PARAMS = flags.DEFINE_multi_string("gin_param", [], "A binding that overrides the run's.")
 
 
@@ -18,7 +19,11 @@ def main() -> None:
     from pe_agents.analysis import scoreboard
 
     results = pe_agents.evaluate(
-        POLICY.value, GIN_PARAMS.value, episodes=EPISODES.value, seed=SEED.value
+        POLICY.value,
+        GIN_PARAMS.value,
+        episodes=EPISODES.value,
+        seed=SEED.value,
+        untrained=UNTRAINED.value,
     )
     print(scoreboard.render(results))
 

@@ -8,7 +8,7 @@ from absl import flags
 import pe_agents
 from launch import cli
 
-POLICY = flags.DEFINE_string("policy", None, "A run folder, finished or not.", required=True)
+POLICY = flags.DEFINE_string("policy", None, "A run folder, or a name in the zoo.", required=True)
 OUTPUT = flags.DEFINE_string("output", None, "A new folder.", required=True)
 
 

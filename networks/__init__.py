@@ -8,6 +8,7 @@ cannot be played has the value `-inf`.
 from networks.equivariant import Individual, IndividualPooling, Pooling, SelfAttention
 from networks.heads import HeadDense, ScaleGradient
 from networks.multi_head import multi_head_network
+from networks.posterior import posterior_network
 from networks.set_networks import (
     attention_network,
     individual_network,
@@ -29,5 +30,6 @@ __all__ = [
     "mlp_torso",
     "multi_head_network",
     "pooling_network",
+    "posterior_network",
     "vanilla_network",
 ]

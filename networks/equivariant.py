@@ -37,6 +37,11 @@ def _max(x: tf.Tensor, mask: tf.Tensor | None) -> tf.Tensor:
 _POOLINGS = {"mean": _mean, "max": _max, "sum": _sum}
 
 
+def pool(name: str, x: tf.Tensor, mask: tf.Tensor | None) -> tf.Tensor:
+    """`[batch, elements, features] -> [batch, 1, features]`, without the padding."""
+    return _POOLINGS[name](x, mask)
+
+
 @serializable
 class Individual(Layer):
     """One dense layer, shared by all elements (Xu et al. 2024, eq. 2)."""
@@ -73,7 +78,7 @@ class Pooling(Layer):
         self.dense = dense(units, activation, use_bias)
 
     def call(self, inputs: tf.Tensor, mask: tf.Tensor | None = None) -> tf.Tensor:
-        pooled = tf.concat([_POOLINGS[name](inputs, mask) for name in self.poolings], -1)
+        pooled = tf.concat([pool(name, inputs, mask) for name in self.poolings], -1)
         return self.dense(pooled) + tf.zeros_like(inputs[..., :1])
 
 

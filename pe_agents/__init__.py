@@ -23,7 +23,7 @@ __all__ = [
     "train",
 ]
 
-_SUBPACKAGES = ("agents", "bandits", "envs", "replay", "rules")
+_SUBPACKAGES = ("agents", "bandits", "envs", "replay", "rules", "zoo")
 
 
 def __getattr__(name: str) -> Any:

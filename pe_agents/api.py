@@ -74,18 +74,20 @@ def evaluate(
     *,
     episodes: int | None = None,
     seed: int = 0,
+    untrained: bool = False,
 ) -> "dict[str, dict[str, np.ndarray]]":
     """Plays a run's latest weights, and its config's yardsticks, on the same games.
 
-    The games are new: the evaluations during training used others.
+    `policy` is a run folder or a name in the zoo. The games are new: the evaluations
+    during training used others. With `untrained`, the run's first weights play them too.
 
     Returns:
-        For "agent" and each yardstick, each score (such as "return") of each episode.
+        For "agent", "untrained" and each yardstick, each score (such as "return") of each episode.
     """
     runtime.load_libraries()
     from pe_agents.training import trained
 
-    return trained.evaluate(Path(policy), gin_params, episodes, seed)
+    return trained.evaluate(Path(policy), gin_params, episodes, seed, untrained)
 
 
 def export(policy: PathLike, output: PathLike) -> None:

@@ -3,6 +3,7 @@
 from pe_agents.agents.backups import SampledBackup
 from pe_agents.agents.ensemble import EnsembleAgent, Rules
 from pe_agents.agents.policies import CollectPolicy, EvaluationPolicy, Exploration
+from pe_agents.agents.posterior_backup import PosteriorBackup
 from pe_agents.agents.q_network import QNetwork
 
 __all__ = [
@@ -10,6 +11,7 @@ __all__ = [
     "EnsembleAgent",
     "EvaluationPolicy",
     "Exploration",
+    "PosteriorBackup",
     "QNetwork",
     "Rules",
     "SampledBackup",

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import gin
 import keras
@@ -21,6 +21,23 @@ class Losses(NamedTuple):
     per_head: tf.Tensor  # [batch, heads]
     next_q: tf.Tensor  # [states, heads, actions]: online values where the rule was applied.
     next_actions: tf.Tensor  # [states, heads]: what the rule chose there.
+
+
+class Backup(Protocol):
+    """The replay builds transitions of `n_step` steps, discounted by `gamma`."""
+
+    @property
+    def gamma(self) -> float: ...
+
+    @property
+    def n_step(self) -> int: ...
+
+    @property
+    def sum_over_batch(self) -> bool: ...
+
+    def __call__(
+        self, transition: Transition, online: keras.Model, target: keras.Model, rule: Rule
+    ) -> Losses: ...
 
 
 @gin.configurable(module="pe_agents")

@@ -9,7 +9,7 @@ from tf_agents.agents import data_converter, tf_agent
 from tf_agents.trajectories import TimeStep
 from tf_agents.typing import types
 
-from pe_agents.agents.backups import SampledBackup
+from pe_agents.agents.backups import Backup, SampledBackup
 from pe_agents.agents.policies import CollectPolicy, EvaluationPolicy, Exploration
 from pe_agents.agents.q_network import QNetwork
 from pe_agents.errors import require_integer
@@ -44,7 +44,7 @@ class EnsembleAgent(tf_agent.TFAgent):
         *,
         target_update_period: int,
         rules: Rules | None = None,
-        backup: SampledBackup | None = None,
+        backup: Backup | None = None,
         exploration: Exploration | None = None,
         seed: int = 0,
     ) -> None:

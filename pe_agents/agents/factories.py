@@ -12,7 +12,7 @@ from tf_agents.agents.dqn.dqn_agent import DdqnAgent
 from tf_agents.trajectories import TimeStep
 from tf_agents.typing import types
 
-from pe_agents.agents.backups import SampledBackup
+from pe_agents.agents.backups import Backup, SampledBackup
 from pe_agents.agents.ensemble import EnsembleAgent, Rules
 from pe_agents.agents.policies import CollectPolicy, Exploration
 from pe_agents.agents.q_network import NetworkFactory, QNetwork
@@ -28,7 +28,7 @@ class Ingredients:
     action_spec: types.BoundedTensorSpec
     network: NetworkFactory
     optimizer: keras.optimizers.Optimizer
-    backup: SampledBackup
+    backup: Backup
     exploration: Exploration
     target_update_period: int
     seed: int

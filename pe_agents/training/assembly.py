@@ -33,7 +33,7 @@ class Player:
 
     def __init__(self, resources: contextlib.ExitStack) -> None:
         """`resources` takes over whatever must be closed."""
-        self._resources = resources
+        self.resources = resources
         self.experiment = experiment = Experiment()
         self.schedule = Schedule()
         self.evaluation = Evaluation()
@@ -79,7 +79,7 @@ class Player:
             env = envs.make(source, batch_size)
         else:
             env = source(batch_size=batch_size, seed=self.experiment.seed)
-        self._resources.callback(env.close)
+        self.resources.callback(env.close)
         _try_one_step(env)
         return env
 

@@ -21,6 +21,7 @@ _register(
     networks.individual_network,
     networks.multi_head_network,
     networks.pooling_network,
+    networks.posterior_network,
     networks.vanilla_network,
     denylist=["observation_spec", "num_actions", "num_heads"],
 )

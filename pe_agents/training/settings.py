@@ -7,7 +7,7 @@ import gin
 import keras
 import numpy as np
 
-from pe_agents.agents.backups import SampledBackup
+from pe_agents.agents.backups import Backup, SampledBackup
 from pe_agents.agents.factories import AgentFactory, ensemble_dqn
 from pe_agents.agents.policies import SeededPolicy
 from pe_agents.agents.q_network import NetworkFactory
@@ -36,7 +36,7 @@ class Experiment:
     network: NetworkFactory = None  # type: ignore[assignment]
     optimizer: Callable[[], keras.optimizers.Optimizer] = None  # type: ignore[assignment]
     agent: AgentFactory = ensemble_dqn
-    backup: Callable[[], SampledBackup] = SampledBackup
+    backup: Callable[[], Backup] = SampledBackup
     replay: Callable[..., Replay] | None = None
     replay_capacity: int = 100_000
     num_envs: int = 1

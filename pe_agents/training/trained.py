@@ -7,7 +7,7 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from pe_agents import seeds
+from pe_agents import seeds, zoo
 from pe_agents.errors import ConfigError, require_integer
 from pe_agents.training import checkpoints, config, files, gin_text, saved_model
 from pe_agents.training.assembly import Player
@@ -19,7 +19,7 @@ _TRAINING_ONLY = ("Exploration.", "Schedule.", "Rules.acting", "Rules.target")
 
 
 def evaluate(
-    run: Path, gin_params: str | Sequence[str], episodes: int | None, seed: int
+    run: Path, gin_params: str | Sequence[str], episodes: int | None, seed: int, untrained: bool
 ) -> dict[str, Scores]:
     bindings = as_strings(gin_params)
     for name in gin_text.bound_values((), bindings):
@@ -34,6 +34,8 @@ def evaluate(
             env = player.evaluation_env(episodes)
             yardsticks = player.evaluation.yardsticks or {}
             policies = {"agent": player.policy(env)}
+            if untrained:
+                policies["untrained"] = Player(player.resources).policy(env)
             policies |= {name: make(env) for name, make in yardsticks.items()}
             evaluators = {
                 name: Evaluator(
@@ -73,7 +75,9 @@ def _loaded(run: Path, bindings: Sequence[str]) -> Iterator[Player]:
 
 
 def _folder_of(run: Path) -> RunFolder:
-    """A run may also be named by its export."""
+    """A run may also be named by its export, or be in the zoo."""
+    if not RunFolder(run).exists() and str(run) in zoo.folders():
+        return zoo.folders()[str(run)]
     parent = RunFolder(run.parent)
     return parent if run == parent.policy and parent.exists() else RunFolder(run)
 

@@ -72,7 +72,7 @@ def test_bad_input_gets_one_line(arguments, message, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("command", ["train", "evaluate", "export", "sweep", "report"])
+@pytest.mark.parametrize("command", ["train", "evaluate", "export", "sweep", "report", "zoo"])
 def test_help_loads_no_tensorflow(command):
     result = python("-X", "importtime", "-m", "launch", command, "--help")
     assert result.returncode == 0

@@ -12,12 +12,14 @@ BANDIT = np.zeros([2, 10, 3], np.float32)
 FRAMES = np.zeros([2, 84, 84, 4], np.uint8)
 VECTOR = np.zeros([2, 4], np.float32)
 FEW_GAMES = ["Evaluation.episodes = 2"]
+SMALL_TUNED = [*FEW_GAMES, "Schedule.warmup_steps = 0"]
 # gin files, bindings, a batch of observations, and the shape of their Q-values.
 RUNS = [
     (["bandit/pe_pooling.gin", "bandit/generalization.gin"], FEW_GAMES, BANDIT, (2, 1, 10)),
     (["bandit/pe_individual.gin"], FEW_GAMES, BANDIT, (2, 1, 10)),
     (["bandit/pe_attention.gin"], FEW_GAMES, BANDIT[:, :3], (2, 1, 3)),
     (["bandit/vanilla.gin"], FEW_GAMES, BANDIT, (2, 1, 10)),
+    (["bandit/tuned.gin", "bandit/demo.gin", "bandit/swarm.gin"], SMALL_TUNED, BANDIT, (2, 5, 10)),
     (["swarm/atari.gin", "agents/double.gin"], SMALL_ATARI, FRAMES, (2, 1, 4)),
     (["swarm/atari.gin", "agents/swarm.gin"], SMALL_ATARI, FRAMES, (2, 5, 4)),
     (["swarm/atari.gin", "agents/bootstrapped.gin"], SMALL_ATARI, FRAMES, (2, 5, 4)),
@@ -29,7 +31,7 @@ RUNS = [
 def test_no_config_is_left_out():
     shipped = {str(path.relative_to(SHIPPED)) for path in SHIPPED.rglob("*.gin")}
     included = {"bandit/paper.gin"}
-    sweeps = {name for name in shipped if name.startswith("sweeps/")}  # See test_sweep.py.
+    sweeps = {name for name in shipped if name.startswith("sweeps/")}  # See test_planning.py.
     assert shipped - included - sweeps == {name for files, *_ in RUNS for name in files}
 
 

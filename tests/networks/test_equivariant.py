@@ -60,6 +60,21 @@ def test_the_vanilla_network_is_not():
         assert_equivariant(networks.vanilla_network(SPEC, 10), axis=2, sizes=[10])
 
 
+def test_the_posterior_network_is_equivariant_ignores_padding_and_survives_saving(tmp_path):
+    model = networks.posterior_network(SPEC, 10, 2)
+    state = np.float32([[[0, 0, 30], [4, 3, 30], [9, 1, 30], [1, 1, 30]]])
+    q_values, order = model(state).numpy(), [2, 0, 3, 1]
+    np.testing.assert_allclose(model(state[:, order]), q_values[..., order], atol=1e-4)
+    model.save(tmp_path / "model.keras")
+    padded = np.pad(state, [(0, 0), (0, 2), (0, 0)], constant_values=-1)
+    expected = np.pad(q_values, [(0, 0), (0, 0), (0, 2)], constant_values=-np.inf)
+    loaded = keras.models.load_model(tmp_path / "model.keras")
+    np.testing.assert_allclose(loaded(padded), expected, atol=1e-4)
+    # In the last round, Q is the expected reward of ±1 whatever the weights are.
+    state[..., 2] = 1
+    np.testing.assert_allclose(model(state)[0], [[0, 1 / 3, -7 / 11, 1 / 3]] * 2, atol=1e-6)
+
+
 @pytest.mark.parametrize("name", LAYERS)
 def test_layers_ignore_padding(name):
     model = masked_model(name)

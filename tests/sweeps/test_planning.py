@@ -22,6 +22,12 @@ def test_the_thesis_sweep():
     assert set(_atari_references(games)) == games
 
 
+def test_the_ablation_sweep():
+    jobs = sweeps.plan(["sweeps/bandit_ablation.gin"], [], Path("root"))
+    assert "4 agent(s) × 1 environment(s) × 2 seed(s)" in sweeps.describe(jobs)
+    sweeps.check(jobs)
+
+
 def test_a_grid_multiplies_the_runs_and_other_bindings_reach_each():
     grid = "Sweep.grid = {'Rules.acting': [@vote_actions, @swarm_actions], 'Adam.name': ['x']}"
     bindings = [grid, "Sweep.seeds = [3, 1]", "Schedule.batch_size = 7"]

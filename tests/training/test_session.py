@@ -133,7 +133,8 @@ def test_without_checkpoints_a_run_evaluates_but_does_not_restart(copy):
     shutil.rmtree(copy / "checkpoints")
     with pytest.raises(ConfigError, match="checkpoints are gone"):
         train(copy, steps=500)
-    scores = pe_agents.evaluate(copy, "BernoulliBandit.num_arms = 30", episodes=7)
+    scores = pe_agents.evaluate(copy, "BernoulliBandit.num_arms = 30", episodes=7, untrained=True)
+    assert scores["untrained"]["regret"].sum() > 0
     assert scores["oracle"]["regret"].tolist() == [0] * 7
     np.testing.assert_array_equal(scores["agent"]["length"], scores["oracle"]["length"])
     assert scores["agent"]["regret"].sum() > 0

@@ -1,0 +1,50 @@
+"""A bandit policy's regret beside the yardsticks', on the same games, as a Markdown table."""
+
+import contextlib
+
+import numpy as np
+import pandas as pd
+from absl import flags
+
+import pe_agents
+from launch import cli
+from pe_agents.analysis import statistics, tables
+
+SIZES = "5x10,10x10,50x10,10x50,5x100,10x100,50x100,10x200,5x500,10x500,50x500,2x100,3x30"
+POLICY = flags.DEFINE_string("policy", "bandit", "A run folder, or a name in the zoo.")
+ROWS = flags.DEFINE_list("sizes", SIZES, "Arms x rounds.")
+GAMES = flags.DEFINE_integer("games", 20_000, "Games for each size.")
+SEED = flags.DEFINE_integer("seed", 0, "Picks the games.")
+YARDSTICKS = flags.DEFINE_list("yardsticks", "Ucb1,FiniteHorizonIndex", "The last is compared.")
+GIN_PARAMS = flags.DEFINE_multi_string("gin_param", [], "Such as another prior.")
+
+
+def row(arms: int, rounds: int) -> dict[str, str]:
+    yardsticks = ", ".join(f"{name!r}: @{name}" for name in YARDSTICKS.value)
+    bindings = [
+        f"BernoulliBandit.num_arms = {arms}",
+        f"BernoulliBandit.horizon = {rounds}",
+        f"Evaluation.yardsticks = {{{yardsticks}}}",
+        *GIN_PARAMS.value,
+    ]
+    scores = pe_agents.evaluate(POLICY.value, bindings, episodes=GAMES.value, seed=SEED.value)
+    regrets = {name: scores[name]["regret"] for name in (*YARDSTICKS.value, "agent")}
+    cells = {name: f"{np.mean(values):.2f}" for name, values in regrets.items()}
+    reference = regrets[YARDSTICKS.value[-1]]
+    excess, _, high = statistics.mean(100 * (regrets["agent"] - reference) / reference.mean())
+    cells["Difference, %"] = f"{excess:+.1f} ± {high - excess:.1f}"
+
+    from pe_agents.bandits import optimal_regret
+
+    with contextlib.suppress(pe_agents.ConfigError):  # Most sizes are too large.
+        cells["Optimum"] = f"{optimal_regret(arms, rounds):.3f}"
+    return cells
+
+
+def main() -> None:
+    rows = {size.replace("x", " × "): row(*map(int, size.split("x"))) for size in ROWS.value}
+    print(tables.markdown(pd.DataFrame(rows).T.rename_axis("Arms × rounds")))
+
+
+if __name__ == "__main__":
+    cli.run(main)
