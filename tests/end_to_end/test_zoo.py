@@ -1,0 +1,36 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import pe_agents
+from pe_agents import zoo
+from tests import helpers
+
+
+def test_the_models_are_listed_with_their_scores_and_are_small():
+    listing = helpers.run("zoo").stdout
+    assert "bandit" in zoo.models()
+    for name, model in zoo.models().items():
+        assert all(text in listing for text in (name, model["score"], model["command"]))
+        assert sum(path.stat().st_size for path in zoo.folders()[name].path.rglob("*")) < 1e6
+    with pytest.raises(pe_agents.ConfigError, match="did you mean bandit"):
+        zoo.load("bandits")
+
+
+def test_the_bandit_explores_only_while_there_is_time(tmp_path):
+    states = np.float32([[[20, 12, rounds], [0, 0, rounds]] for rounds in (2, 300)])
+    played = zoo.load("bandit").signatures["serving_default"](observation=tf.constant(states))
+    assert played["action"].numpy().tolist() == [0, 1]
+    pe_agents.export("bandit", tmp_path / "export")
+    assert helpers.serve(tmp_path / "export", observation=states)["action"].tolist() == [0, 1]
+
+
+def test_the_bandit_plays_like_the_index_and_far_better_than_before_training():
+    bindings = [
+        "BernoulliBandit.num_arms = 10",
+        "BernoulliBandit.horizon = 50",
+        "Evaluation.yardsticks = {'index': @FiniteHorizonIndex}",
+    ]
+    scores = pe_agents.evaluate("bandit", bindings, episodes=4000, untrained=True)
+    regret = {name: values["regret"].mean() for name, values in scores.items()}
+    assert regret["agent"] < 1.03 * regret["index"] < regret["untrained"]
