@@ -1,6 +1,7 @@
 """Gin files as text, without evaluating them. This module loads no TensorFlow."""
 
 import contextlib
+import functools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -73,7 +74,7 @@ def bindings_in(text: str) -> dict[Key, Any]:
 
 def passages(gin_files: Sequence[str | Path], bindings: Sequence[str]) -> Iterator[Passage]:
     """Everything to parse, in order. Includes are found the way that `--gin_file` is."""
-    shipped = {_read(path) for path in SHIPPED.rglob("*.gin")}
+    shipped = _shipped_texts()
 
     def from_file(path: Path, parents: tuple[Path, ...]) -> Iterator[Passage]:
         if path.resolve() in parents:
@@ -119,6 +120,11 @@ def blaming(source: str) -> Iterator[None]:
     except Exception as error:
         message = one_line(error).replace("In bindings string line", "At line")
         raise ConfigError(f"in {source}: {message}") from error
+
+
+@functools.cache  # A sweep reads the bindings of each of its runs.
+def _shipped_texts() -> frozenset[str]:
+    return frozenset(_read(path) for path in SHIPPED.rglob("*.gin"))
 
 
 def _read(path: Path) -> str:
