@@ -44,7 +44,7 @@ class Player:
         keras.utils.set_random_seed(seeds.derive(experiment.seed, "weights"))
         with config.recording_reads() as self.env_settings:
             self.env = self._environment(experiment.environment, experiment.num_envs)
-        optimizer = experiment.optimizer()
+        self.optimizer = optimizer = experiment.optimizer()
         require_number("the optimiser's learning_rate", float(optimizer.learning_rate))
         self.parts: AgentParts = experiment.agent(
             Ingredients(
@@ -96,7 +96,7 @@ class Trainer(Player):
         self.driver: Driver = make_driver(
             self.env,
             self.parts.collect_policy,
-            Learner(self.parts.agent, self.replay, self.jit_compile),
+            Learner(self.parts.agent, self.optimizer, self.replay, self.jit_compile),
             self.schedule.chunk_steps,
             self.jit_compile,
         )

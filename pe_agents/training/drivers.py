@@ -6,6 +6,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
+import keras
 import numpy as np
 import tensorflow as tf
 from tf_agents.agents import TFAgent
@@ -26,10 +27,17 @@ class Chunk(NamedTuple):
 
 
 class Learner:
-    """An agent, and the replay that it learns from."""
+    """An agent, its optimiser, and the replay that it learns from."""
 
-    def __init__(self, agent: TFAgent, replay: Replay, jit_compile: bool) -> None:
+    def __init__(
+        self,
+        agent: TFAgent,
+        optimizer: keras.optimizers.Optimizer,
+        replay: Replay,
+        jit_compile: bool,
+    ) -> None:
         self.agent = agent
+        self.optimizer = optimizer
         self.replay = replay
         batch_spec = replay.layout.transition_spec(replay.layout.batch_size)
         function = tf.function(self._train, autograph=False, jit_compile=jit_compile)
@@ -161,10 +169,21 @@ class CompiledDriver(Driver):
             return sums
 
         def update(sums: tf.Tensor) -> list[tf.Tensor]:
+            _copy_before_use(learner.optimizer.variables)
             statistics = learner.update()
             return [sums + tf.stack([1.0, *(statistics[name] for name in self.statistic_names)])]
 
         return tf.while_loop(lambda sums: sums[0] < tf.cast(updates, tf.float32), update, [sums])[0]
+
+
+def _copy_before_use(variables: list[tf.Variable]) -> None:
+    """Changes no value. Within a loop, XLA on a CPU vectorises no update made in place.
+
+    A gather is a copy that XLA does not optimise away.
+    """
+    for variable in variables:
+        if variable.shape.rank > 1:
+            variable.assign(tf.gather(variable.read_value(), np.arange(variable.shape[0])))
 
 
 class HostedDriver(Driver):
