@@ -11,6 +11,7 @@ COMMANDS = {
     "export": "write a trained policy as a SavedModel",
     "sweep": "train many runs, here, under Slurm or on Ray",
     "report": "turn run folders into plots and tables",
+    "figures": "redraw the bandit paper's figures from runs",
     "zoo": "list the trained models",
 }
 

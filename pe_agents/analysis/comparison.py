@@ -40,6 +40,8 @@ def compare(runs: Sequence[Run], metric: str) -> Comparison:
             "finished": run.finished,
             "final": run.curve.iloc[-1],
             "best_100_episodes": statistics.best_window_mean(run.returns),
+            "solved": run.solved,
+            "episodes_to_solve": np.nan if run.solved is None else run.episodes_to_solve,
         }
         for run in runs
     )
@@ -64,7 +66,7 @@ def compare(runs: Sequence[Run], metric: str) -> Comparison:
         metric,
         scale,
         table,
-        _curves(runs),
+        curves(runs),
         pd.DataFrame(_scores(table), columns=[*_GROUP, "measure", "seeds", *estimate]),
         pd.DataFrame(aggregates, columns=["agent", *estimate]),
         pd.DataFrame(sorted(improvement), columns=["agent", "over", *estimate]),
@@ -102,9 +104,9 @@ def _normalised(table: pd.DataFrame, bounds: dict[str, tuple[float, float]]) -> 
     return (table["final"] - zero) / (one - zero)
 
 
-def _curves(runs: Sequence[Run]) -> pd.DataFrame:
+def curves(runs: Sequence[Run]) -> pd.DataFrame:
     """Means over seeds. A seed counts from its first logged value to its last."""
-    curves = []
+    tables = []
     for group, seeds in itertools.groupby(runs, lambda run: (run.agent, run.environment)):
         values = pd.concat([run.curve for run in seeds], axis=1, ignore_index=True).sort_index()
         values = values.interpolate("index", limit_area="inside")
@@ -113,12 +115,12 @@ def _curves(runs: Sequence[Run]) -> pd.DataFrame:
         columns = {"seeds": count, "value": mean, "low": mean - error, "high": mean + error}
         columns |= {"min": values.min(axis=1), "max": values.max(axis=1)}
         names = dict(zip(_GROUP, group, strict=True))
-        curves.append(pd.DataFrame({**names, "env_steps": values.index, **columns}))
-    return pd.concat(curves, ignore_index=True)
+        tables.append(pd.DataFrame({**names, "env_steps": values.index, **columns}))
+    return pd.concat(tables, ignore_index=True)
 
 
 def _scores(table: pd.DataFrame) -> Iterator[tuple]:
-    for measure in ("final", "human_normalised", "best_100_episodes"):
+    for measure in ("final", "human_normalised", "best_100_episodes", "episodes_to_solve"):
         for group, values in table.dropna(subset=measure).groupby(_GROUP)[measure]:
             yield *group, measure, len(values), *statistics.mean(values.to_numpy())
 
@@ -146,8 +148,10 @@ def _caveats(table: pd.DataFrame, shared: list[str]) -> Iterator[str]:
     for run in table[~table["finished"]].itertuples():
         where = f"{run.agent} on {run.environment}, seed {run.seed}"
         yield f"Unfinished: {where}, at step {run.env_steps:,}."
-    for environment, steps in table.groupby("environment")["env_steps"]:
-        if steps.nunique() > 1:
+    for environment, rows in table.groupby("environment"):
+        steps = rows["env_steps"]
+        # A run may stop once it has solved its task.
+        if (steps[rows["solved"].ne(True)] < steps.max()).any():
             span = f"{steps.min():,} to {steps.max():,}"
             yield f"Unequal budgets: runs on {environment} have {span} steps."
         if shared and environment not in shared:

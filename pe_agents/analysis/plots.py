@@ -4,13 +4,14 @@ import contextlib
 import math
 import textwrap
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import matplotlib
 import pandas as pd
 from matplotlib import ticker
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
@@ -31,7 +32,7 @@ _STYLE: dict[Any, Any] = {
     "axes.axisbelow": True,
     "legend.frameon": False,
 }
-_PAGE_INCHES = 6.5
+PAGE_INCHES = 6.5
 _SEEDS_FOR_INTERVALS = 4  # With fewer, t-intervals would flood the panels.
 
 
@@ -46,43 +47,76 @@ def figure(path: Path, width: float, height: float) -> Iterator[Figure]:
         warnings.filterwarnings("ignore", "Glyph .* missing")
         drawing = Figure((width, height), layout="constrained")
         yield drawing
-        drawing.savefig(path, dpi=300 if width <= _PAGE_INCHES else 200)
+        drawing.savefig(path, dpi=300 if width <= PAGE_INCHES else 200)
+
+
+def band(axes: Axes, x: pd.Series, low: pd.Series, high: pd.Series, style: dict[str, Any]) -> None:
+    axes.fill_between(x, low, high, color=style["color"], alpha=0.15, linewidth=0)
 
 
 def learning_curves(curves: pd.DataFrame, metric: str, path: Path) -> None:
     """A panel for each environment, and in it a line and a band for each agent."""
-    agents, panels = list(curves["agent"].unique()), curves.groupby("environment")
-    columns = math.ceil(math.sqrt(len(panels))) if len(panels) > 3 else len(panels)
-    rows = math.ceil(len(panels) / columns)
-    labels = [_label(agent, 80) for agent in agents]
-    width = max(_PAGE_INCHES, 2.0 * columns)
-    legend_columns = min(max(int(13 * width / (max(map(len, labels)) + 9)), 1), len(agents))
-    legend_height = 0.2 * math.ceil(len(agents) / legend_columns)
-    height = rows * min(0.75 * width / columns, 3.2) + legend_height + 0.4
     most_seeds = curves["seeds"].max()
     lower, upper, note = "low", "high", f"Mean of {most_seeds} seeds, with its 95% interval"
     if most_seeds < _SEEDS_FOR_INTERVALS:
         lower, upper = "min", "max"
         note = f"Mean and range of {most_seeds} seeds" if most_seeds > 1 else "One seed"
 
+    def draw(axes: Axes, curve: pd.DataFrame, style: dict[str, Any]) -> None:
+        axes.plot(curve["env_steps"], curve["value"], marker="o" * (len(curve) == 1), **style)
+        known = curve[curve["seeds"] >= min(most_seeds, _SEEDS_FOR_INTERVALS)]
+        band(axes, known["env_steps"], known[lower], known[upper], style)
+
+    titles = ("Environment steps", in_words(metric).capitalize(), note)
+    _panels(curves, list(curves["agent"].unique()), draw, titles, path)
+
+
+def solving(runs: pd.DataFrame, agents: Sequence[str], path: Path) -> None:
+    """A panel for each environment, with the share of each agent's seeds that has solved it."""
+
+    def draw(axes: Axes, seeds: pd.DataFrame, style: dict[str, Any]) -> None:
+        episodes = sorted([0, *seeds["episodes_to_solve"]])
+        solved = seeds.loc[seeds["solved"].eq(True), "episodes_to_solve"]
+        shares = [(solved <= count).sum() / len(seeds) for count in episodes]
+        axes.step(episodes, shares, where="post", **style)
+        axes.set_ylim(-0.02, 1.02)
+
+    note = "A line ends once every seed has solved the task or stopped"
+    _panels(runs, agents, draw, ("Training episodes", "Share of seeds solved", note), path)
+
+
+def _panels(
+    table: pd.DataFrame,
+    agents: Sequence[str],
+    draw: Callable[[Axes, pd.DataFrame, dict[str, Any]], None],
+    titles: tuple[str, str, str],
+    path: Path,
+) -> None:
+    """Calls `draw` with each agent's rows, on its environment's panel."""
+    x_title, y_title, note = titles
+    panels = table.groupby("environment")
+    columns = math.ceil(math.sqrt(len(panels))) if len(panels) > 3 else len(panels)
+    rows = math.ceil(len(panels) / columns)
+    labels = [label(agent, 80) for agent in agents]
+    width = max(PAGE_INCHES, 2.0 * columns)
+    legend_columns = min(max(int(13 * width / (max(map(len, labels)) + 9)), 1), len(agents))
+    legend_height = 0.2 * math.ceil(len(agents) / legend_columns)
+    height = rows * min(0.75 * width / columns, 3.2) + legend_height + 0.4
+
     with figure(path, width, height) as drawing:
         drawing.supxlabel(note, fontsize=8, color="0.35")
         for index, (environment, panel) in enumerate(panels):
             axes = drawing.add_subplot(rows, columns, index + 1)
-            for agent, curve in panel.groupby("agent"):
-                steps, style = curve["env_steps"], style_of(agent, agents)
-                axes.plot(steps, curve["value"], marker="o" * (len(curve) == 1), **style)
-                band = curve[curve["seeds"] >= min(most_seeds, _SEEDS_FOR_INTERVALS)]
-                edges = (band["env_steps"], band[lower], band[upper])
-                axes.fill_between(*edges, color=style["color"], alpha=0.15, linewidth=0)
+            for agent, own in panel.groupby("agent"):
+                draw(axes, own, style_of(agent, agents))
             axes.set_xlim(left=0)
-            axes.set_title(_label(environment, 28))
+            axes.set_title(label(environment, 28))
             axes.xaxis.set_major_locator(ticker.MaxNLocator(max(8 // columns, 3) + 1))
             axes.xaxis.set_major_formatter(ticker.EngFormatter(sep=""))
             if index + columns >= len(panels):
-                axes.set_xlabel("Environment steps")
+                axes.set_xlabel(x_title)
             if index % columns == 0:
-                axes.set_ylabel(in_words(metric).capitalize())
+                axes.set_ylabel(y_title)
         handles = [Line2D([], [], **style_of(agent, agents)) for agent in agents]
         drawing.legend(handles, labels, loc="outside upper center", ncols=legend_columns)
 
@@ -96,9 +130,9 @@ def intervals(
     is_probability: bool = False,
 ) -> None:
     """A dot and a bar for each row of `estimates`, in the colour of its agent."""
-    labels = [_label(label, 45) for label in labels]
-    row_height = 0.14 + 0.14 * max(label.count("\n") + 1 for label in labels)
-    with figure(path, _PAGE_INCHES, min(0.7 + row_height * len(labels), 60)) as drawing:
+    labels = [label(name) for name in labels]
+    row_height = 0.14 + 0.14 * max(name.count("\n") + 1 for name in labels)
+    with figure(path, PAGE_INCHES, min(0.7 + row_height * len(labels), 60)) as drawing:
         axes = drawing.add_subplot()
         for y, row in enumerate(estimates.itertuples()):
             colour = style_of(row.agent, agents)["color"]
@@ -118,5 +152,5 @@ def in_words(text: str) -> str:
     return text.replace("eval_", "evaluation ").replace("train_", "training ").replace("_", " ")
 
 
-def _label(name: str, width: int) -> str:
+def label(name: str, width: int = 45) -> str:
     return textwrap.fill(printable(name), width, max_lines=4, placeholder="…")

@@ -11,7 +11,7 @@ from pe_agents.errors import ConfigError
 
 _HEADING = "# pe-agents report"
 _TABLES = ("runs", "curves", "scores", "aggregates", "improvement")
-_FIGURES = ("curves", "aggregates", "improvement")
+_FIGURES = ("curves", "aggregates", "improvement", "solving")
 _FILES = (
     "report.md",
     "tables.tex",
@@ -70,11 +70,21 @@ def _sections(result: Comparison) -> Iterator[tuple[str, str, pd.DataFrame, str 
             "Best 100-episode mean",
             "The highest mean return of 100 consecutive training episodes",
         ),
+        "episodes_to_solve": (
+            "Episodes to solve",
+            "A run that never solved its task counts with all its episodes, too few",
+        ),
     }
     for measure, rows in result.scores.groupby("measure", sort=False):
         title, meaning = measures[measure]
         caption = f"{meaning}: the mean over seeds, with its 95% t-interval."
         yield title, caption, _grid(rows, "environment", "agent"), None
+    if len(with_goal := result.runs.dropna(subset="solved")):
+        counts = with_goal.groupby(["environment", "agent"])["solved"].agg(
+            lambda solved: f"{sum(solved)} of {len(solved)}"
+        )
+        table = counts.unstack().rename_axis("Environment")
+        yield "Solved", "The seeds that solved the task.", table, "solving"
     interval = "with its 95% stratified bootstrap interval."
     if len(result.aggregates):
         caption = f"The interquartile mean of the last {plots.in_words(result.scale)}, {interval}"
@@ -94,6 +104,8 @@ def _grid(estimates: pd.DataFrame, rows: str, columns: str) -> pd.DataFrame:
 def _draw(result: Comparison, output: Path) -> None:
     agents = list(result.runs["agent"].unique())
     plots.learning_curves(result.curves, result.metric, output / "curves.png")
+    if len(with_goal := result.runs.dropna(subset="solved")):
+        plots.solving(with_goal, agents, output / "solving.png")
     if len(ranked := result.aggregates.sort_values("value", ascending=False, kind="stable")):
         title = f"Interquartile mean of the {plots.in_words(result.scale)}"
         plots.intervals(ranked, ranked["agent"], agents, title, output / "aggregates.png")

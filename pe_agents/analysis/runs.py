@@ -25,6 +25,8 @@ class Run:
     finished: bool
     curve: pd.Series  # The metric, by environment steps.
     returns: np.ndarray  # Of the training episodes, in order.
+    solved: bool | None  # None if the task has no goal.
+    episodes_to_solve: int  # Or else all that were played.
 
 
 def load(paths: Sequence[Path], metric: str) -> tuple[list[Run], list[str]]:
@@ -72,6 +74,8 @@ def _read(folder: RunFolder, metric: str) -> Run:
     curve = _column(folder.metrics, metric, summary["finished"]).dropna()
     if curve.empty or curve.index[-1] == 0:
         raise ConfigError(f"{folder.path} has logged no {metric} since training began")
+    returns = _column(folder.episodes, "return", summary["finished"]).to_numpy()
+    episodes_to_solve = summary.get("episodes_to_solve")
     return Run(
         folder.path,
         str(summary["name"]),
@@ -81,7 +85,9 @@ def _read(folder: RunFolder, metric: str) -> Run:
         int(curve.index[-1]),
         summary["finished"],
         curve,
-        _column(folder.episodes, "return", summary["finished"]).to_numpy(),
+        returns,
+        episodes_to_solve is not None if "episodes_to_solve" in summary else None,
+        episodes_to_solve or len(returns),
     )
 
 

@@ -19,7 +19,11 @@ _TRAINING_ONLY = ("Exploration.", "Schedule.", "Rules.acting", "Rules.target")
 
 
 def evaluate(
-    run: Path, gin_params: str | Sequence[str], episodes: int | None, seed: int, untrained: bool
+    run: Path,
+    gin_params: str | Sequence[str],
+    episodes: int | None,
+    seed: int = 0,
+    untrained: bool = False,
 ) -> dict[str, Scores]:
     bindings = as_strings(gin_params)
     for name in gin_text.bound_values((), bindings):
@@ -27,7 +31,7 @@ def evaluate(
             raise ConfigError(
                 f"{name} affects only training; see Evaluation.epsilon and Rules.evaluation"
             )
-    with _loaded(run, bindings) as player:
+    with loaded(run, bindings) as player:
         episodes = player.evaluation.episodes if episodes is None else episodes
         require_integer("episodes", episodes)
         with config.as_config_errors():
@@ -56,12 +60,13 @@ def export(run: Path, output: Path) -> None:
             with files.replacing(output) as partial:
                 shutil.copytree(folder.policy, partial)
         else:
-            with _loaded(run, ()) as player:
+            with loaded(run, ()) as player:
                 saved_model.write(player.policy(player.env), player.env.first_action, output)
 
 
 @contextlib.contextmanager
-def _loaded(run: Path, bindings: Sequence[str]) -> Iterator[Player]:
+def loaded(run: Path, bindings: Sequence[str]) -> Iterator[Player]:
+    """The run's agent with its latest weights, under its config and then `bindings`."""
     folder = _folder_of(run)
     weights = _latest_weights(folder)
     # The device that trained the run need not exist here.

@@ -120,3 +120,14 @@ def test_bad_input_is_refused_with_its_cause(tmp_path):
     write_run(tmp_path, "a", "Env-v0", 0, [(0, 0), (2, 1)])
     with pytest.raises(ConfigError, match="same name, environment and seed"):
         report(tmp_path)
+
+
+def test_episodes_to_solve(tmp_path):
+    for seed, solved in enumerate([10, 20, None]):
+        played = solved or 60
+        folder = write_run(tmp_path, "a", "Sea", seed, [(0, 0), (played, 1)], returns=[0] * played)
+        folder.write_summary(folder.read_summary() | {"episodes_to_solve": solved})
+    assert not any("budgets" in warning for warning in report(tmp_path))
+    assert table(tmp_path, "scores").set_index("measure")["value"]["episodes_to_solve"] == 30
+    assert "| Sea | 2 of 3 |" in (tmp_path / "report/report.md").read_text()
+    assert matplotlib.image.imread(tmp_path / "report/solving.png").std() > 0

@@ -1,0 +1,23 @@
+"""Which seed stands for an agent."""
+
+from collections.abc import Sequence
+
+from pe_agents.analysis.runs import Run
+from pe_agents.training import trained
+
+_SEED = 1  # Other games than those that score the choice.
+_GAMES_FOR_EACH_SCORED = 10
+
+
+def best_runs(runs: Sequence[Run], games: int) -> dict[str, Run]:
+    """Each agent's run with the least regret on common games of its training task."""
+
+    def regret(run: Run) -> float:
+        episodes, alone = _GAMES_FOR_EACH_SCORED * games, "Evaluation.yardsticks = None"
+        return trained.evaluate(run.path, alone, episodes, _SEED)["agent"]["regret"].mean()
+
+    best = {}
+    for agent in dict.fromkeys(run.agent for run in runs):
+        seeds = [run for run in runs if run.agent == agent]
+        best[agent] = min(seeds, key=regret) if len(seeds) > 1 else seeds[0]
+    return best
