@@ -1,7 +1,5 @@
 """A bandit policy's regret beside the yardsticks', on the same games, as a Markdown table."""
 
-import contextlib
-
 import numpy as np
 import pandas as pd
 from absl import flags
@@ -10,7 +8,7 @@ import pe_agents
 from launch import cli
 from pe_agents.analysis import statistics, tables
 
-SIZES = "5x10,10x10,50x10,10x50,5x100,10x100,50x100,10x200,5x500,10x500,50x500,2x100,3x30"
+SIZES = "5x10,10x10,50x10,10x50,5x100,10x100,50x100,10x200,5x500,10x500,50x500"
 POLICY = flags.DEFINE_string("policy", "bandit", "A run folder, or a name in the zoo.")
 ROWS = flags.DEFINE_list("sizes", SIZES, "Arms x rounds.")
 GAMES = flags.DEFINE_integer("games", 20_000, "Games for each size.")
@@ -33,11 +31,6 @@ def row(arms: int, rounds: int) -> dict[str, str]:
     reference = regrets[YARDSTICKS.value[-1]]
     excess, _, high = statistics.mean(100 * (regrets["agent"] - reference) / reference.mean())
     cells["Difference, %"] = f"{excess:+.1f} ± {high - excess:.1f}"
-
-    from pe_agents.bandits import optimal_regret
-
-    with contextlib.suppress(pe_agents.ConfigError):  # Most sizes are too large.
-        cells["Optimum"] = f"{optimal_regret(arms, rounds):.3f}"
     return cells
 
 

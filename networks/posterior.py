@@ -6,8 +6,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from networks.base import Layer, serializable
-from networks.equivariant import Individual, IndividualPooling, pool
+from networks.base import Layer, dense, serializable
+from networks.equivariant import Individual, pool
 from networks.heads import ScaleGradient
 from networks.set_networks import SetInput, SetOutput, set_input
 
@@ -22,7 +22,7 @@ def posterior(arms: tf.Tensor, prior: Sequence[float]) -> tuple[tf.Tensor, tf.Te
 
 @serializable
 class PosteriorFeatures(Layer):
-    """What is known of each arm, against the best one and the time left, at unit scale."""
+    """What is known of each arm, beside the whole set and the time left, at unit scale."""
 
     def __init__(self, prior: Sequence[float], **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -30,52 +30,91 @@ class PosteriorFeatures(Layer):
 
     def call(self, arms: tf.Tensor, mask: tf.Tensor | None = None) -> tf.Tensor:
         mean, deviation = posterior(arms, self.prior)
-        gap = pool("max", mean, mask) - mean
-        log_count = tf.math.log(tf.maximum(arms[..., :1], 0) + sum(self.prior))
-        log_rounds = tf.math.log(tf.maximum(arms[..., 2:], 1))
-        log_arms = tf.math.log(pool("sum", tf.ones_like(mean), mask)) + tf.zeros_like(mean)
-        features = [
+        best_mean = pool("max", mean, mask)
+        gap = best_mean - mean
+        own = [
             4 * mean - 2,
             8 * deviation - 1,
-            log_count / 2 - 1,
-            log_rounds / 2 - 2,
-            log_arms - 2,
+            tf.math.log(tf.maximum(arms[..., :1], 0) + sum(self.prior)) / 2 - 1,
             4 * gap,
             2 * gap / (gap + deviation),
         ]
-        return tf.concat(features, axis=-1)
+        untried = pool("sum", tf.cast(arms[..., :1] == 0, mean.dtype), mask)
+        shared = [
+            tf.math.log(tf.maximum(pool("max", arms[..., 2:], mask), 1)) / 2 - 2,
+            2 * tf.math.rsqrt(untried + 1) - 1,
+            4 * best_mean - 3,
+            4 * (pool("max", mean + 2 * deviation, mask) - best_mean) - 1,
+        ]
+        return tf.concat([*own, tf.concat(shared, axis=-1) + tf.zeros_like(mean)], axis=-1)
+
+
+@serializable
+class Shortfall(Layer):
+    """`[optimism [batch, arms, heads], arms]` -> how far each arm's score trails the best.
+
+    An arm's score is its mean plus a learned number of deviations.
+    """
+
+    def __init__(self, prior: Sequence[float], **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.prior = tuple(prior)
+
+    def call(self, inputs: Sequence[tf.Tensor], mask: Sequence[tf.Tensor]) -> tf.Tensor:
+        optimism, arms = inputs
+        mean, deviation = posterior(arms, self.prior)
+        score = mean + _future(arms) * deviation * tf.nn.softplus(optimism + 0.5)
+        # Padding trails by any amount but 0, which marks the leader.
+        return tf.where(mask[1][..., None], pool("max", score, mask[1]) - score, 1)
+
+
+@serializable
+class Cost(Layer):
+    """`[shortfall, features, arms]` -> what playing an arm instead of the leader costs.
+
+    It is the shortfall times a slope, which an MLP reads from the arm and the leader:
+    putting off an experiment costs hundreds of times less than making a bad one.
+    """
+
+    def __init__(self, units: Sequence[int], **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.mlp = [*(dense(width, "relu") for width in units), dense(1)]
+
+    def call(self, inputs: Sequence[tf.Tensor]) -> tf.Tensor:
+        shortfall, features, arms = inputs
+        is_leader = tf.cast(shortfall == 0, features.dtype)
+        weights = is_leader / tf.maximum(pool("sum", is_leader, None), 1)
+        leader = tf.matmul(weights, features, transpose_a=True)  # [batch, heads, features]
+        distance = tf.math.log(tf.stop_gradient(shortfall)[..., None] + 0.003) / 2 + 1.5
+        zeros = tf.zeros_like(distance)  # [batch, arms, heads, 1]
+        x = tf.concat([features[:, :, None] + zeros, leader[:, None] + zeros, distance], axis=-1)
+        for layer in self.mlp:
+            x = layer(x)
+        slope = 1 + _future(arms) * (tf.nn.softplus(2 * x[..., 0]) - 1)
+        # A flat slope would pass no gradient to the scores, so a wrong leader would stay.
+        fixed = tf.stop_gradient(shortfall)
+        return slope * fixed + tf.maximum(tf.stop_gradient(slope), 0.5) * (shortfall - fixed)
 
 
 @serializable
 class PosteriorValues(Layer):
-    """A dueling head: `[outputs [batch, arms, 3 × heads], arms] -> [batch, arms, heads]`.
+    """A dueling head: `[cost, value, arms] -> [batch, arms, heads]`."""
 
-    An arm's score is its mean plus a learned number of deviations. Its Q-value falls
-    short of the state's value by its score's shortfall times a learned slope: putting
-    off an experiment costs far less than making a bad one.
-    """
-
-    def __init__(self, prior: Sequence[float], learn_slope: bool, **kwargs: Any) -> None:
+    def __init__(self, prior: Sequence[float], **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.prior = tuple(prior)
-        self.learn_slope = learn_slope
 
     def call(self, inputs: Sequence[tf.Tensor], mask: Sequence[tf.Tensor]) -> tf.Tensor:
-        outputs, arms = inputs
-        optimism, slope, value = tf.split(outputs, 3, axis=-1)
-        mean, deviation = posterior(arms, self.prior)
+        cost, value, arms = inputs
         rounds = tf.maximum(arms[..., 2:], 1)
-        # In the last round, knowledge is worthless and Q is the expected reward.
-        future = 1 - 1 / rounds
-        score = mean + future * deviation * (1 + optimism)
-        advantage = score - pool("max", score, mask[1])
-        if self.learn_slope:
-            advantage *= 1 - future * tf.sigmoid(2 * slope - 1)
-        rate = pool("max", mean, mask[1]) + future * pool("mean", value, mask[1]) / 4
-        return 2 * (rounds * rate + advantage) - rounds  # From wins to rewards of ±1.
+        best_mean = pool("max", posterior(arms, self.prior)[0], mask[2])
+        rate = best_mean + _future(arms) * pool("mean", value, mask[2]) / 4
+        return rounds * (2 * rate - 1) - 2 * cost  # From wins to rewards of ±1.
 
-    def compute_mask(self, inputs: Sequence[tf.Tensor], mask: Sequence[tf.Tensor]) -> tf.Tensor:
-        return mask[1]
+
+def _future(arms: tf.Tensor) -> tf.Tensor:
+    """0 in the last round, where knowledge is worthless and Q is the expected reward."""
+    return 1 - 1 / tf.maximum(arms[..., 2:], 1)
 
 
 def posterior_network(
@@ -84,19 +123,23 @@ def posterior_network(
     num_heads: int = 1,
     *,
     units: Sequence[int] = (32, 32),
+    slope_units: Sequence[int] | None = (16, 16),
     prior: Sequence[float] = (1.0, 1.0),
-    learn_slope: bool = True,
 ) -> keras.Model:
-    """Individual + pooling layers between posterior features and a dueling head.
+    """Individual layers between pooled posterior features and a dueling head.
 
     It takes the bandit's observation, padded with -1, and assumes that rates are drawn
-    from the Beta distribution `prior`.
+    from the Beta distribution `prior`. Without `slope_units`, an arm costs its whole
+    shortfall.
     """
     inputs = set_input(observation_spec, num_actions)
     arms = SetInput(1.0, padding_value=-1)(inputs)
-    x = PosteriorFeatures(prior)(arms)
+    x = features = PosteriorFeatures(prior)(arms)
     for width in units:
-        x = IndividualPooling(width, ["mean", "max"], "relu")(x)
-    x = Individual(3 * num_heads)(ScaleGradient(1 / num_heads)(x))
-    q_values = PosteriorValues(prior, learn_slope)([x, arms])
+        x = Individual(width, "relu")(x)
+    x = ScaleGradient(1 / num_heads)(x)
+    cost = Shortfall(prior)([Individual(num_heads)(x), arms])
+    if slope_units is not None:
+        cost = Cost(slope_units)([cost, features, arms])
+    q_values = PosteriorValues(prior)([cost, Individual(num_heads)(x), arms])
     return keras.Model(inputs, SetOutput()([q_values, arms]), name="posterior_network")

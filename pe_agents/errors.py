@@ -30,9 +30,11 @@ class Interrupted(Error):
         self.signal_number = signal_number
 
 
-def require_integer(name: str, value: object, minimum: int = 1) -> None:
+def require_integer(name: str, value: object, minimum: int = 1, maximum: float = math.inf) -> None:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or value < minimum:
         raise ConfigError(f"{name} must be a whole number, at least {minimum}, not {value!r}")
+    if int(value) > maximum:
+        raise ConfigError(f"{name} must be at most {maximum:,}, not {value}")
 
 
 def require_number(name: str, value: object, low: float = 0, high: float = math.inf) -> None:

@@ -26,6 +26,8 @@ class PosteriorBackup:
 
     Attributes:
         arms: How many distinct arms of a state are backed up.
+        small_gap: A gap's squared error counts `gap_weight` times if the gap is zero, and
+            half of that at this gap. Small gaps decide play. None weights all gaps alike.
         commute: Takes gaps from a two-step backup in which the values cancel. Playing a
             and then b earns and reveals the same as b and then a. So with A = Q - V,
             `Q(s, b) - Q(s, a) = E[A(s after a, b)] - E[A(s after b, a)]`.
@@ -35,6 +37,7 @@ class PosteriorBackup:
     prior: Sequence[float] = (1.0, 1.0)
     arms: int = 2
     gap_weight: float = 100.0
+    small_gap: float | None = 0.06
     commute: bool = True
     double: bool = False
 
@@ -47,6 +50,8 @@ class PosteriorBackup:
         require_beta("PosteriorBackup.prior", self.prior)
         require_integer("PosteriorBackup.arms", self.arms, minimum=2)
         require_number("PosteriorBackup.gap_weight", self.gap_weight)
+        if self.small_gap is not None:
+            require_number("PosteriorBackup.small_gap", self.small_gap)
 
     def __call__(
         self, transition: Transition, online: keras.Model, target: keras.Model, rule: Rule
@@ -83,10 +88,12 @@ class PosteriorBackup:
 
         values = tf.transpose(tf.gather(q_values, arms, axis=2, batch_dims=1), [0, 2, 1])
         value_errors = (values[:, 0] - tf.stop_gradient(targets[:, 0])) / rounds[:, 0]
-        gap_errors = tf.where(
-            is_real[..., None], values - values[:, :1] - tf.stop_gradient(gaps), 0
-        )
-        losses = value_errors**2 + self.gap_weight * tf.reduce_sum(gap_errors**2, axis=1)
+        predicted_gaps = tf.where(is_real[..., None], values - values[:, :1], 0)
+        gap_errors = predicted_gaps - tf.where(is_real[..., None], tf.stop_gradient(gaps), 0)
+        weights = self.gap_weight
+        if self.small_gap:
+            weights /= 1 + tf.abs(tf.stop_gradient(predicted_gaps)) / self.small_gap
+        losses = value_errors**2 + tf.reduce_sum(weights * gap_errors**2, axis=1)
         return Losses(losses, next_q, next_actions)
 
 

@@ -64,4 +64,9 @@ def test_errors_by_hand():
     np.testing.assert_allclose(losses(too_high), (3 / np.array([5, 6, 4, 2, 1])) ** 2, rtol=1e-4)
     # In the last state, the first arm is the worst: it counts only if all three are backed up.
     assert losses(first_arm_too_low, arms=2)[-1].numpy() == pytest.approx(0, abs=1e-8)
-    assert losses(first_arm_too_low, arms=3, gap_weight=10)[-1].numpy() == pytest.approx(2.5)
+    options = {"arms": 3, "gap_weight": 10}
+    alike = losses(first_arm_too_low, **options, small_gap=None)[-1].numpy()
+    assert alike == pytest.approx(10 * 0.5**2)
+    # That arm seems to trail by 5/6 + 1/2.
+    weighted = losses(first_arm_too_low, **options, small_gap=1 / 3)[-1].numpy()
+    assert weighted == pytest.approx(alike / 5)

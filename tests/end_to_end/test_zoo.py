@@ -6,10 +6,12 @@ import pe_agents
 from pe_agents import zoo
 from tests import helpers
 
+PAPER = {"pe_pooling": 0.812, "pe_individual": 0.788, "pe_attention": 0.544, "vanilla": 0.546}
+
 
 def test_the_models_are_listed_with_their_scores_and_are_small():
     listing = helpers.run("zoo").stdout
-    assert "bandit" in zoo.models()
+    assert set(zoo.models()) == {"bandit", *PAPER}
     for name, model in zoo.models().items():
         assert all(text in listing for text in (name, model["score"], model["command"]))
         assert sum(path.stat().st_size for path in zoo.folders()[name].path.rglob("*")) < 1e6
@@ -34,3 +36,13 @@ def test_the_bandit_plays_like_the_index_and_far_better_than_before_training():
     scores = pe_agents.evaluate("bandit", bindings, episodes=4000, untrained=True)
     regret = {name: values["regret"].mean() for name, values in scores.items()}
     assert regret["agent"] < 1.03 * regret["index"] < regret["untrained"]
+
+
+@pytest.mark.parametrize("name", PAPER)
+def test_the_papers_agents_reach_their_scores(name):
+    scores = pe_agents.evaluate(name, "Evaluation.yardsticks = None", episodes=1000, seed=7)[
+        "agent"
+    ]
+    random_regret = scores["length"].mean() * (10 / 11 - 1 / 2)
+    assert 1 - scores["regret"].mean() / random_regret == pytest.approx(PAPER[name], abs=0.05)
+    assert f"{PAPER[name]}" in zoo.models()[name]["score"]
