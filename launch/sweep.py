@@ -13,11 +13,12 @@ from absl import flags
 import pe_agents
 from launch import cli
 from pe_agents import sweeps
+from pe_agents.sweeps import planning
 
 GIN_FILES = flags.DEFINE_multi_string("gin_file", [], "A file that binds Sweep.configs and more.")
 GIN_PARAMS = flags.DEFINE_multi_string("gin_param", [], "A binding for Sweep, or for every run.")
 CONFIGS = flags.DEFINE_multi_string("config", [], "An agent: [NAME=]FILE[,OVERLAY...].")
-ENVS = flags.DEFINE_multi_string("env", [], "A Gymnasium id.")
+ENVS = flags.DEFINE_multi_string("env", [], "DeepSea-N, or a Gymnasium id.")
 SEEDS = flags.DEFINE_string("seeds", None, "Such as 0,1,2 or 0-9.")
 VARIED = flags.DEFINE_multi_string("vary", [], "Values to try: 'Name.parameter=[1, 2]'.")
 STEPS = flags.DEFINE_integer("steps", None, "Each run's environment steps.")
@@ -33,9 +34,9 @@ DRY_RUN = flags.DEFINE_bool("dry_run", False, "List the runs, and check each con
 def main() -> None:
     bindings, root_dir = _bindings(), Path(ROOT_DIR.value)
     if DRY_RUN.value:
-        jobs = sweeps.plan(GIN_FILES.value, bindings, root_dir)
-        print(sweeps.describe(jobs), flush=True)
-        sweeps.check(sweeps.plan(GIN_FILES.value, bindings, root_dir, INDEX.value))
+        jobs = planning.plan(GIN_FILES.value, bindings, root_dir)
+        print(planning.describe(jobs), flush=True)
+        planning.check(planning.pick(jobs, INDEX.value))
         return
     outcomes = pe_agents.sweep(
         GIN_FILES.value, bindings, root_dir=root_dir, executor=_executor(), index=INDEX.value

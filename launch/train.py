@@ -16,7 +16,7 @@ GIN_PARAMS = flags.DEFINE_multi_string("gin_param", [], "A binding that override
 ROOT_DIR = flags.DEFINE_string("root_dir", None, "The run folder. Default: one under runs/.")
 SEED = flags.DEFINE_integer("seed", None, "Overrides the config's seed.")
 STEPS = flags.DEFINE_integer("steps", None, "Overrides the config's environment steps.")
-ENV = flags.DEFINE_string("env", None, "A Gymnasium id, such as my_module:MyEnv-v0.")
+ENV = flags.DEFINE_string("env", None, "DeepSea-N, or a Gymnasium id: my_module:MyEnv-v0.")
 NAME = flags.DEFINE_string("name", None, "The agent's name in reports.")
 DRY_RUN = flags.DEFINE_bool("dry_run", False, "Check and describe the run; write nothing.")
 
@@ -30,6 +30,9 @@ def main() -> None:
     summary = pe_agents.train(files, params, **options, root_dir=ROOT_DIR.value, name=NAME.value)
     speed = summary["steps_per_second"]
     print(f"{summary['env_steps']:,} steps" + (f" at {speed:,.0f} a second" if speed else ""))
+    if "episodes_to_solve" in summary:
+        solved, played = summary["episodes_to_solve"], summary["episodes"]
+        print(f"Solved in {solved:,} episodes" if solved else f"Not solved in {played:,} episodes")
     scores = {key.removeprefix("eval_"): summary[key] for key in summary if key.startswith("eval_")}
     print("Evaluation:", ", ".join(f"{name} {value:.4g}" for name, value in scores.items()))
     print(f"Export: {summary['root_dir']}/policy")

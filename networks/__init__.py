@@ -5,8 +5,10 @@ A Q-network factory takes `(observation_spec, num_actions, num_heads)` and retur
 cannot be played has the value `-inf`.
 """
 
+from networks.ensembles import separately, with_priors
 from networks.equivariant import Individual, IndividualPooling, Pooling, SelfAttention
 from networks.heads import HeadDense, ScaleGradient
+from networks.lookup import lookup_network
 from networks.multi_head import multi_head_network
 from networks.posterior import posterior_network
 from networks.set_networks import (
@@ -27,9 +29,12 @@ __all__ = [
     "attention_network",
     "cnn_torso",
     "individual_network",
+    "lookup_network",
     "mlp_torso",
     "multi_head_network",
     "pooling_network",
     "posterior_network",
+    "separately",
     "vanilla_network",
+    "with_priors",
 ]

@@ -1,5 +1,6 @@
 """Layers for K heads on one torso, computed together."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
@@ -49,3 +50,23 @@ class Dueling(keras.layers.Layer):
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
         value, advantages = inputs[..., :1], inputs[..., 1:]
         return value + advantages - tf.reduce_mean(advantages, axis=-1, keepdims=True)
+
+
+def separate_heads(
+    first_layer: Callable[[int, str], tf.Tensor],
+    num_heads: int,
+    hidden_units: Sequence[int],
+    num_actions: int,
+    dueling: bool,
+) -> tf.Tensor:
+    """The Q-values of `num_heads` MLPs.
+
+    Their first layers share an input, so together they are one wide layer, whose output
+    `first_layer(units, activation)` gives.
+    """
+    outputs = num_actions + 1 if dueling else num_actions
+    (units, activation), *later = [*((u, "relu") for u in hidden_units), (outputs, "linear")]
+    x = keras.layers.Reshape([num_heads, units])(first_layer(num_heads * units, activation))
+    for units, activation in later:
+        x = HeadDense(units, activation)(x)
+    return Dueling()(x) if dueling else x

@@ -6,7 +6,7 @@ import keras
 import tensorflow as tf
 
 from networks.base import dense
-from networks.heads import Dueling, HeadDense, ScaleGradient
+from networks.heads import ScaleGradient, separate_heads
 from networks.torsos import cnn_torso, is_image, mlp_torso
 
 Torso = Callable[[tf.Tensor, tf.TensorSpec], tf.Tensor]
@@ -37,10 +37,7 @@ def multi_head_network(
     x = keras.layers.Concatenate()(features) if len(features) > 1 else features[0]
     x = ScaleGradient(1 / num_heads)(x)
 
-    outputs = num_actions + 1 if dueling else num_actions
-    (units, activation), *later = [*((u, "relu") for u in head_units), (outputs, "linear")]
-    # The heads' first layers share their input, so together they are one wide layer.
-    x = keras.layers.Reshape([num_heads, units])(dense(num_heads * units, activation)(x))
-    for units, activation in later:
-        x = HeadDense(units, activation)(x)
-    return keras.Model(inputs, Dueling()(x) if dueling else x, name="multi_head_network")
+    q_values = separate_heads(
+        lambda *layer: dense(*layer)(x), num_heads, head_units, num_actions, dueling
+    )
+    return keras.Model(inputs, q_values, name="multi_head_network")

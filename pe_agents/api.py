@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pe_agents import runtime, sweeps
+from pe_agents.sweeps import executors, planning
 from pe_agents.training.request import PathLike, Request, as_strings
 
 if TYPE_CHECKING:
@@ -33,7 +34,7 @@ def train(
         root_dir: By default a folder under `runs/`, named after the other arguments.
         seed: Overrides `Experiment.seed`.
         steps: Overrides `Experiment.steps`, which counts environment steps.
-        env: A Gymnasium id that overrides `Experiment.environment`.
+        env: DeepSea-N or a Gymnasium id, which overrides `Experiment.environment`.
         name: What reports call this agent. By default, the files and bindings.
         quiet: Prints nothing.
 
@@ -120,8 +121,8 @@ def sweep(
     Returns:
         Each run's folder, with None if it is finished and otherwise the cause of its failure.
     """
-    jobs = sweeps.plan(as_strings(gin_files), as_strings(gin_params), Path(root_dir), index)
-    return sweeps.run(jobs, executor or sweeps.Local(), runtime.printer(quiet))
+    jobs = planning.plan(as_strings(gin_files), as_strings(gin_params), Path(root_dir), index)
+    return executors.run(jobs, executor or sweeps.Local(), runtime.printer(quiet))
 
 
 def report(

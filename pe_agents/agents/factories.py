@@ -12,11 +12,12 @@ from tf_agents.agents.dqn.dqn_agent import DdqnAgent
 from tf_agents.trajectories import TimeStep
 from tf_agents.typing import types
 
+from networks.ensembles import NetworkFactory, separately, with_priors
 from pe_agents.agents.backups import Backup, SampledBackup
 from pe_agents.agents.ensemble import EnsembleAgent, Rules
 from pe_agents.agents.policies import CollectPolicy, Exploration
-from pe_agents.agents.q_network import NetworkFactory, QNetwork
-from pe_agents.errors import ConfigError
+from pe_agents.agents.q_network import QNetwork
+from pe_agents.errors import ConfigError, require_number
 from pe_agents.rules import Rule, greedy_actions
 
 
@@ -33,8 +34,8 @@ class Ingredients:
     target_update_period: int
     seed: int
 
-    def q_network(self, num_heads: int | None) -> QNetwork:
-        return QNetwork(self.time_step_spec.observation, self.action_spec, self.network, num_heads)
+    def q_network(self, network: NetworkFactory, num_heads: int | None = None) -> QNetwork:
+        return QNetwork(self.time_step_spec.observation, self.action_spec, network, num_heads)
 
 
 class AgentParts(NamedTuple):
@@ -49,13 +50,24 @@ AgentFactory = Callable[[Ingredients], AgentParts]
 
 
 @gin.configurable(module="pe_agents", denylist=["given"])
-def ensemble_dqn(given: Ingredients, num_heads: int = 5) -> AgentParts:
-    """An `EnsembleAgent` under the configured `Rules`."""
+def ensemble_dqn(
+    given: Ingredients, num_heads: int = 5, prior_scale: float = 0, separate_networks: bool = False
+) -> AgentParts:
+    """An `EnsembleAgent` under the configured `Rules`.
+
+    Args:
+        prior_scale: Above 0, each head has a randomised prior network of this weight.
+        separate_networks: Each head is a whole network, with no shared torso.
+    """
+    require_number("ensemble_dqn.prior_scale", prior_scale)
+    network = separately(given.network) if separate_networks else given.network
+    if prior_scale:
+        network = with_priors(network, prior_scale)
     rules = Rules()
     agent = EnsembleAgent(
         given.time_step_spec,
         given.action_spec,
-        given.q_network(num_heads),
+        given.q_network(network, num_heads),
         given.optimizer,
         target_update_period=given.target_update_period,
         rules=rules,
@@ -72,7 +84,7 @@ def stock_dqn(given: Ingredients, double: bool = False) -> AgentParts:
     if not isinstance(given.backup, SampledBackup) or given.backup.sum_over_batch:
         raise ConfigError("stock_dqn supports only a SampledBackup without sum_over_batch")
     specs = (given.time_step_spec, given.action_spec)
-    online, target = given.q_network(None), given.q_network(None)
+    online, target = given.q_network(given.network), given.q_network(given.network)
     given.optimizer.build(online.model.trainable_weights)
     agent = (DdqnAgent if double else DqnAgent)(
         *specs,

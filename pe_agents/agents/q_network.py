@@ -1,17 +1,11 @@
 """A Keras Q-network as a TF-Agents `Network`."""
 
-from collections.abc import Callable
-from typing import Any
-
-import keras
 import tensorflow as tf
 from tf_agents.networks import network
 from tf_agents.typing import types
 
+from networks.ensembles import NetworkFactory
 from pe_agents.errors import ConfigError, require_integer
-
-# (observation_spec, num_actions, num_heads) -> a model with outputs [batch, heads, actions]
-NetworkFactory = Callable[[Any, int, int], keras.Model]
 
 
 class QNetwork(network.Network):

@@ -18,12 +18,20 @@ class Step(NamedTuple):
     scores: dict[str, types.Tensor]  # Summed over an episode. "return" is the raw reward.
 
 
+class Goal(NamedTuple):
+    """A task is solved once a score's mean over all training episodes is high enough."""
+
+    score: str
+    mean_above: float
+
+
 class Environment(abc.ABC):
     """A batch of environments with actions that count from 0."""
 
     name: str
     batch_size: int
     score_names: tuple[str, ...] = ("return",)
+    goal: Goal | None = None
     # Above 1, an observation's last axis holds that many frames, zeros before the first.
     frame_stack: int = 1
     # What the environment itself calls action 0. An export returns the environment's own.

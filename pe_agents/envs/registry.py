@@ -1,10 +1,14 @@
-"""From an environment's id to the adapter that runs it."""
+"""From an environment's id to what runs it."""
 
+import functools
 import importlib
+import re
+from collections.abc import Callable
 
 import ale_py
 import gymnasium
 
+from pe_agents.envs import deep_sea, minatar
 from pe_agents.envs.atari import Atari
 from pe_agents.envs.gymnasium_adapter import Gymnasium
 from pe_agents.envs.interface import Environment
@@ -13,22 +17,35 @@ from pe_agents.errors import ConfigError, one_line, suggestion
 gymnasium.register_envs(ale_py)
 
 
-def make(env_id: str, batch_size: int = 1) -> Environment:
-    """Builds a Gymnasium id, such as `ALE/Pong-v5` or `my_module:MyEnv-v0`."""
-    name = resolve(env_id)
+def make(env_id: str, batch_size: int = 1, seed: int = 0) -> Environment:
+    """Builds `DeepSea-N`, or a Gymnasium id such as `ALE/Pong-v5` or `my_module:MyEnv-v0`.
+
+    `seed` draws what stays fixed throughout a run, such as DeepSea's action map.
+    """
+    return resolve(env_id)(batch_size, seed)
+
+
+def resolve(env_id: str) -> Callable[[int, int], Environment]:
+    """Checks an id, and returns its factory, which takes a batch size and a seed."""
+    if size := re.fullmatch(r"DeepSea-([0-9]{1,9})", env_id):
+        deep_sea.require_size(int(size[1]))
+        return functools.partial(deep_sea.DeepSea, int(size[1]))
+    name = _registered_name(env_id)
     is_atari = str(gymnasium.spec(name).entry_point).startswith(f"{ale_py.__name__}.")
-    return (Atari if is_atari else Gymnasium)(name, batch_size)
+    return lambda batch_size, _: (Atari if is_atari else Gymnasium)(name, batch_size)
 
 
-def resolve(env_id: str) -> str:
-    """Imports the id's module, if it names one, and returns its registered name."""
+def _registered_name(env_id: str) -> str:
     module, _, name = env_id.rpartition(":")
     if module:
         try:
             importlib.import_module(module)
         except Exception as error:
             raise ConfigError(f"cannot import {module} for {env_id}: {one_line(error)}") from error
+    if name.lower().startswith(minatar.NAMESPACE.lower()):
+        minatar.register()
     if name not in gymnasium.registry:
         own = "" if module else f" (one of your own is written my_module:{name})"
-        raise ConfigError(f"unknown environment {name}{own}{suggestion(name, gymnasium.registry)}")
+        hint = suggestion(name, [*gymnasium.registry, "DeepSea-10"])
+        raise ConfigError(f"unknown environment {name}{own}{hint}")
     return name

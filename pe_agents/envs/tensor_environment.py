@@ -34,10 +34,16 @@ class TensorEnvironment(tf_environment.TFEnvironment, Environment, tf.Module, Ge
     """
 
     def __init__(
-        self, observation_spec: types.NestedTensorSpec, num_actions: int, batch_size: int, seed: int
+        self,
+        observation_spec: types.NestedTensorSpec,
+        num_actions: int,
+        batch_size: int,
+        seed: int,
+        name: str | None = None,
     ) -> None:
         require_integer("batch_size", batch_size)
-        tf.Module.__init__(self, name=type(self).__name__)
+        tf.Module.__init__(self)
+        self._title = name or type(self).__name__
         action_spec = tensor_spec.BoundedTensorSpec([], tf.int64, 0, num_actions - 1, "action")
         super().__init__(time_step_spec(observation_spec), action_spec, batch_size)
         self.rng = seeds.generator(seed, "environment")
@@ -54,6 +60,10 @@ class TensorEnvironment(tf_environment.TFEnvironment, Environment, tf.Module, Ge
 
     @abc.abstractmethod
     def observe(self, state: State) -> types.NestedTensor: ...
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return self._title  # A module's own name must be an identifier.
 
     @property
     def state(self) -> State:

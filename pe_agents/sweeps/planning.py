@@ -74,6 +74,10 @@ def plan(
     if count > 1:
         raise ConfigError(f"the sweep lists the run {folder} twice")
     _require_distinct_agents(jobs)
+    return pick(jobs, index)
+
+
+def pick(jobs: list[Job], index: int | None) -> list[Job]:
     if index is None:
         return jobs
     if not 0 <= index < len(jobs):

@@ -76,7 +76,7 @@ class Player:
 
     def _environment(self, source: EnvironmentSource, batch_size: int) -> Environment:
         if isinstance(source, str):
-            env = envs.make(source, batch_size)
+            env = envs.make(source, batch_size, self.experiment.seed)
         else:
             env = source(batch_size=batch_size, seed=self.experiment.seed)
         self.resources.callback(env.close)

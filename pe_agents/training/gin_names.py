@@ -19,6 +19,7 @@ def _register(*parts: object, denylist: list[str] | None = None) -> None:
 _register(
     networks.attention_network,
     networks.individual_network,
+    networks.lookup_network,
     networks.multi_head_network,
     networks.pooling_network,
     networks.posterior_network,

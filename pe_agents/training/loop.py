@@ -57,7 +57,10 @@ class Loop:
         self._write_summary(finished=True)
 
     def _is_done(self) -> bool:
-        return self.progress.env_steps >= self._trainer.experiment.steps
+        progress = self.progress
+        return self._trainer.experiment.is_over(
+            progress.env_steps, progress.episodes, progress.episodes_to_solve
+        )
 
     def _advance(self) -> None:
         trainer, progress = self._trainer, self.progress
@@ -76,7 +79,7 @@ class Loop:
             progress.record_speed(ticks * num_envs, time.perf_counter() - start)
         self._is_compiled |= bool(updates.any())
 
-        episodes = progress.record(chunk, int(updates.sum()))
+        episodes = progress.record(chunk, int(updates.sum()), trainer.env.goal)
         self._logs.add_episodes(episodes)
         self._bar.update(min(progress.env_steps, self._bar.total) - self._bar.n)
 
@@ -107,6 +110,9 @@ class Loop:
 
     def _write_summary(self, finished: bool) -> None:
         progress = self.progress
+        solving = (
+            {"episodes_to_solve": progress.episodes_to_solve} if self._trainer.env.goal else {}
+        )
         self._folder.write_summary(
             {
                 **self._identity,
@@ -114,6 +120,7 @@ class Loop:
                 "env_steps": progress.env_steps,
                 "updates": progress.updates,
                 "episodes": progress.episodes,
+                **solving,
                 "seconds": progress.seconds,
                 "steps_per_second": progress.steps_per_second,
                 "eval_return": None,

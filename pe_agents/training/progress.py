@@ -4,6 +4,7 @@ import dataclasses
 
 import numpy as np
 
+from pe_agents.envs import Goal
 from pe_agents.errors import RunError
 from pe_agents.training.drivers import Chunk
 
@@ -19,11 +20,13 @@ class Progress:
     timed_steps: int = 0
     timed_seconds: float = 0.0
     last_row_steps: int = -1
+    goal_total: float = 0.0  # Of the goal's score, over all episodes.
+    episodes_to_solve: int | None = None
     evaluation: dict[str, float] = dataclasses.field(default_factory=dict)
     # Since the last row: each column's [numerator, denominator].
     ratios: dict[str, list[float]] = dataclasses.field(default_factory=dict)
 
-    def record(self, chunk: Chunk, updates: int) -> dict[str, np.ndarray]:
+    def record(self, chunk: Chunk, updates: int, goal: Goal | None) -> dict[str, np.ndarray]:
         """Counts a chunk in, and returns the columns of the episodes that ended in it."""
         ticks, num_envs = chunk.ended.shape
         steps = self.env_steps + num_envs * np.arange(1, ticks + 1)
@@ -33,6 +36,8 @@ class Progress:
             self._add(f"train_{name}", values.sum(), len(values))
         for name, sums in chunk.learning.items():
             self._add(name, sums.sum(dtype=np.float64), updates)
+        if goal is not None and self.episodes_to_solve is None:
+            self._check(goal, episodes[goal.score])
         self.env_steps = int(steps[-1])
         self.updates += updates
         self.episodes += int(chunk.ended.sum())
@@ -57,6 +62,12 @@ class Progress:
         self.last_row_steps = self.env_steps
         counters = ("env_steps", "updates", "episodes", "seconds")
         return {name: getattr(self, name) for name in counters} | means
+
+    def _check(self, goal: Goal, scores: np.ndarray) -> None:
+        counts = self.episodes + np.arange(1, len(scores) + 1)
+        solved = counts[(self.goal_total + np.cumsum(scores)) / counts > goal.mean_above]
+        self.goal_total += float(scores.sum())
+        self.episodes_to_solve = int(solved[0]) if len(solved) else None
 
     def _add(self, name: str, amount: float, weight: float) -> None:
         total, count = self.ratios.get(name, (0, 0))

@@ -16,6 +16,8 @@ PathLike = str | os.PathLike[str]
 # Apart from the length of the run, these decide nothing that is learned or logged.
 FREE_TO_CHANGE = {
     "Experiment.steps",
+    "Experiment.episodes",
+    "Experiment.stop_when_solved",
     "Experiment.device",
     "Checkpoints.every_seconds",
     "Checkpoints.keep",

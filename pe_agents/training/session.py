@@ -18,6 +18,7 @@ from pe_agents.training.assembly import Trainer
 from pe_agents.training.loop import Loop
 from pe_agents.training.request import FREE_TO_CHANGE, Request
 from pe_agents.training.run_folder import RunFolder
+from pe_agents.training.settings import Experiment
 
 _PACKAGES = ("tensorflow", "keras", "tf-agents", "dm-reverb", "gymnasium", "ale-py", "numpy")
 
@@ -39,8 +40,8 @@ def train(request: Request, root_dir: Path | None, quiet: bool) -> dict[str, Any
         experiment = trainer.experiment
         folder = RunFolder(root_dir or request.default_folder(trainer.env.name, experiment.seed))
         with folder.locked():
-            if folder.exists() and _is_finished(folder, experiment.steps):
-                say(f"{folder.path} is finished already. Raise --steps to train further.")
+            if folder.exists() and _is_finished(folder, experiment):
+                say(f"{folder.path} is finished already. {_how_to_go_on(folder, experiment)}")
             else:
                 identity = _identity(request, trainer, folder)
                 say(f"Training {identity['name']} on {trainer.env.name}, in {folder.path}")
@@ -74,9 +75,9 @@ def _run(trainer: Trainer, folder: RunFolder, identity: dict[str, Any], quiet: b
             raise RunError(f"cannot go on in {folder.path}: {one_line(error)}") from error
 
 
-def _is_finished(folder: RunFolder, steps: int) -> bool:
+def _is_finished(folder: RunFolder, experiment: Experiment) -> bool:
     """Refuses a folder that holds another run, or one that cannot be resumed."""
-    summary = folder.read_summary()
+    summary, steps = folder.read_summary(), experiment.steps
     if not summary["env_steps"] and not folder.config.exists():
         return False
     with config.as_config_errors():
@@ -96,11 +97,21 @@ def _is_finished(folder: RunFolder, steps: int) -> bool:
         raise ConfigError(
             f"{folder.path} is at step {summary['env_steps']}, past the {steps} steps asked for"
         )
-    if summary["finished"] and steps <= summary["env_steps"]:
+    if summary["finished"] and experiment.is_over(
+        summary["env_steps"], summary["episodes"], summary.get("episodes_to_solve")
+    ):
         return True
     if summary["env_steps"] and not folder.complete_checkpoints():
         raise ConfigError(f"{folder.path} cannot be resumed: its checkpoints are gone")
     return False
+
+
+def _how_to_go_on(folder: RunFolder, experiment: Experiment) -> str:
+    summary = folder.read_summary()
+    if experiment.stop_when_solved and summary.get("episodes_to_solve"):
+        return "Bind Experiment.stop_when_solved=False to train further."
+    limit = "--steps" if summary["env_steps"] >= experiment.steps else "Experiment.episodes"
+    return f"Raise {limit} to train further."
 
 
 def _identity(request: Request, trainer: Trainer, folder: RunFolder) -> dict[str, Any]:

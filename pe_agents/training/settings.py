@@ -1,21 +1,22 @@
 """A run's settings, as gin files bind them. Steps are environment steps throughout."""
 
 import dataclasses
+import math
 from collections.abc import Callable, Mapping
 
 import gin
 import keras
 import numpy as np
 
+from networks.ensembles import NetworkFactory
 from pe_agents.agents.backups import Backup, SampledBackup
 from pe_agents.agents.factories import AgentFactory, ensemble_dqn
 from pe_agents.agents.policies import SeededPolicy
-from pe_agents.agents.q_network import NetworkFactory
 from pe_agents.envs import Environment
 from pe_agents.errors import ConfigError, require_integer, require_number
 from pe_agents.replay import Replay
 
-# A Gymnasium id, or a factory that takes `batch_size` and the run's `seed`.
+# An id that `envs.make` knows, or a factory that takes `batch_size` and the run's `seed`.
 EnvironmentSource = str | Callable[..., Environment]
 
 
@@ -27,6 +28,8 @@ class Experiment:
     Attributes:
         replay: By default Reverb, unless the environment is written in TensorFlow or
             Reverb is not installed.
+        episodes: Ends the run before `steps`, after the chunk that has this episode.
+        stop_when_solved: Ends it likewise, if the environment has a goal and it is met.
         device: By default the first GPU, or else the CPU.
         jit_compile: Whether the hosted driver uses XLA. By default it does, except for
             convolutions on a CPU, which XLA slows down.
@@ -41,6 +44,8 @@ class Experiment:
     replay_capacity: int = 100_000
     num_envs: int = 1
     steps: int = 100_000
+    episodes: int | None = None
+    stop_when_solved: bool = False
     seed: int = 0
     device: str | None = None
     jit_compile: bool | None = None
@@ -58,6 +63,12 @@ class Experiment:
         for name in ("replay_capacity", "num_envs", "steps"):
             require_integer(f"Experiment.{name}", getattr(self, name))
         require_integer("Experiment.seed", self.seed, minimum=0)
+        if self.episodes is not None:
+            require_integer("Experiment.episodes", self.episodes)
+
+    def is_over(self, env_steps: int, episodes: int, episodes_to_solve: int | None) -> bool:
+        is_solved = self.stop_when_solved and episodes_to_solve is not None
+        return is_solved or env_steps >= self.steps or episodes >= (self.episodes or math.inf)
 
 
 @gin.configurable(module="pe_agents")

@@ -13,6 +13,7 @@ FRAMES = np.zeros([2, 84, 84, 4], np.uint8)
 VECTOR = np.zeros([2, 4], np.float32)
 FEW_GAMES = ["Evaluation.episodes = 2"]
 SMALL_TUNED = [*FEW_GAMES, "Schedule.warmup_steps = 0"]
+STRONG = ["ensemble_dqn.prior_scale = 1", "ensemble_dqn.separate_networks = True"]
 # gin files, bindings, a batch of observations, and the shape of their Q-values.
 RUNS = [
     (["bandit/pe_pooling.gin", "bandit/generalization.gin"], FEW_GAMES, BANDIT, (2, 1, 10)),
@@ -25,6 +26,8 @@ RUNS = [
     (["swarm/atari.gin", "agents/bootstrapped.gin"], SMALL_ATARI, FRAMES, (2, 5, 4)),
     (["swarm/atari.gin", "agents/voting.gin"], SMALL_ATARI, FRAMES, (2, 5, 4)),
     (["swarm/gym.gin"], SMALL_GYM, VECTOR, (2, 5, 2)),
+    (["swarm/deep_sea.gin"], [], np.int64([0, 11]), (2, 10, 2)),
+    (["swarm/minatar.gin"], [*SMALL_GYM, *STRONG], np.zeros([2, 10, 10, 4], np.uint8), (2, 5, 3)),
 ]
 
 

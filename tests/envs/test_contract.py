@@ -6,13 +6,20 @@ import tensorflow as tf
 from tf_agents.trajectories import StepType
 
 from pe_agents import envs
+from pe_agents.envs import minatar
 
+minatar.register()
 ENVIRONMENTS = {
     "bandit": lambda: envs.BernoulliBandit(3, num_arms=[2, 5], horizon=[3, 7]),
+    "deep sea": lambda: envs.make("DeepSea-4", 3),
     "gymnasium": lambda: envs.make("CartPole-v1", 3),
     "processes": lambda: envs.Gymnasium("CartPole-v1", 3, asynchronous=True),
     "dict": lambda: envs.make("tests.toy_envs:DictMatch-v0", 3),
     "atari": lambda: envs.Atari("ALE/Breakout-v5", 3, max_episode_frames=100),
+    **{
+        game: lambda game=game: envs.Gymnasium(f"MinAtar/{game}-v1", 3, max_episode_steps=25)
+        for game in ("Asterix", "Breakout", "Freeway", "Seaquest", "SpaceInvaders")
+    },
 }
 
 
@@ -48,4 +55,6 @@ def test_a_seed_fixes_the_episodes(env):
     def flat(seed):
         return b"".join(x.tobytes() for x in tf.nest.flatten(play(env, seed)))
 
-    assert flat(1) == flat(1) != flat(100)
+    assert flat(1) == flat(1)
+    is_random = not env.name.startswith(("DeepSea", "MinAtar/SpaceInvaders"))
+    assert flat(1) != flat(100) or not is_random

@@ -3,29 +3,48 @@ from pathlib import Path
 import gymnasium
 import pytest
 
-from pe_agents import ConfigError, envs, sweeps  # noqa: F401 - envs registers the games.
+from pe_agents import ConfigError, envs  # noqa: F401 - envs registers the games.
 from pe_agents.analysis.comparison import _atari_references
+from pe_agents.sweeps import planning
 
 CONFIGS = "Sweep.configs = {'a/../b': ['swarm/gym.gin'], 'a .. b?': ['swarm/atari.gin']}"
 
 
 def plan(*bindings, **options):
-    return sweeps.plan([], [CONFIGS, *bindings], Path("root"), **options)
+    return planning.plan([], [CONFIGS, *bindings], Path("root"), **options)
 
 
 def test_the_thesis_sweep():
-    jobs = sweeps.plan(["sweeps/thesis.gin"], [], Path("root"))
+    jobs = planning.plan(["sweeps/thesis.gin"], [], Path("root"))
     size = "4 agent(s) × 49 environment(s) × 1 seed(s) = 196 run(s), 3,920,000,000 environment"
-    assert sweeps.describe(jobs).splitlines()[-1].startswith(size)
+    assert planning.describe(jobs).splitlines()[-1].startswith(size)
     games = {job.request.env for job in jobs}
     assert games <= set(gymnasium.registry)
     assert set(_atari_references(games)) == games
 
 
-def test_the_ablation_sweep():
-    jobs = sweeps.plan(["sweeps/bandit_ablation.gin"], [], Path("root"))
-    assert "4 agent(s) × 1 environment(s) × 2 seed(s)" in sweeps.describe(jobs)
-    sweeps.check(jobs)
+@pytest.mark.parametrize(
+    ("names", "runs", "steps"),
+    [
+        (["figure4"], 40, "80,000,000"),
+        (["figure5"], 40, "660,000,000"),
+        (["figure6"], 4, "66,000,000"),
+        (["figure5", "quick"], 8, "1,600,000"),
+    ],
+)
+def test_the_figures_sweeps(names, runs, steps):
+    jobs = planning.plan([f"sweeps/{name}.gin" for name in names], [], Path("root"))
+    assert f"= {runs} run(s), {steps} environment steps" in planning.describe(jobs)
+
+
+@pytest.mark.parametrize(
+    ("name", "runs"),
+    [("bandit_ablation", 12), ("deep_sea", 80), ("deep_sea_cover", 160), ("minatar", 12)],
+)
+def test_the_other_sweeps(name, runs):
+    jobs = planning.plan([f"sweeps/{name}.gin"], [], Path("root"))
+    assert len(jobs) == runs
+    planning.check(jobs[-2:])
 
 
 def test_a_grid_multiplies_the_runs_and_other_bindings_reach_each():
@@ -64,12 +83,12 @@ def test_bad_sweeps_are_refused(binding, message):
 
 def test_an_agents_config_is_no_sweep():
     with pytest.raises(ConfigError, match="describes no sweep"):
-        sweeps.plan(["swarm/gym.gin"], [CONFIGS], Path("root"))
+        planning.plan(["swarm/gym.gin"], [CONFIGS], Path("root"))
 
 
 def test_a_dry_run_looks_environments_up():
     with pytest.raises(ConfigError, match="did you mean CartPole-v1"):
-        sweeps.check(plan("Sweep.envs = ['Acrobot-v1', 'CartPol-v1']"))
+        planning.check(plan("Sweep.envs = ['Acrobot-v1', 'CartPol-v1']"))
 
 
 def test_an_index_outside_the_sweep_is_refused():

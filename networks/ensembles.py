@@ -1,0 +1,49 @@
+"""Ways to keep an ensemble's heads apart. Each turns a Q-network factory into another."""
+
+from collections.abc import Callable
+from typing import Any
+
+import keras
+
+# (observation_spec, num_actions, num_heads) -> a model with outputs [batch, heads, actions]
+NetworkFactory = Callable[[Any, int, int], keras.Model]
+
+
+def with_priors(factory: NetworkFactory, scale: float) -> NetworkFactory:
+    """Adds `scale` times a second network, which is never trained (Osband et al. 2018).
+
+    Where data is lacking, the heads then keep disagreeing, and some stay optimistic.
+    """
+    if not scale > 0:
+        raise ValueError(f"a prior's scale must be positive, not {scale!r}")
+
+    def build(observation_spec: Any, num_actions: int, num_heads: int = 1) -> keras.Model:
+        learned, prior = (
+            _part(factory(observation_spec, num_actions, num_heads), name)
+            for name in ("learned", "prior")
+        )
+        prior.trainable = False
+        offset = keras.layers.Rescaling(scale)(prior(learned.input))
+        return keras.Model(learned.input, keras.layers.Add()([learned.output, offset]))
+
+    return build
+
+
+def separately(factory: NetworkFactory) -> NetworkFactory:
+    """Gives each head a whole network of its own, with no shared torso."""
+
+    def build(observation_spec: Any, num_actions: int, num_heads: int = 1) -> keras.Model:
+        heads = [
+            _part(factory(observation_spec, num_actions, 1), f"head_{k}") for k in range(num_heads)
+        ]
+        inputs = heads[0].input
+        return keras.Model(
+            inputs, keras.layers.Concatenate(axis=1)([head(inputs) for head in heads])
+        )
+
+    return build
+
+
+def _part(model: keras.Model, name: str) -> keras.Model:
+    """The parts of a Keras model need different names."""
+    return keras.Model(model.input, model.output, name=name)
