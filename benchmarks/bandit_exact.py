@@ -4,12 +4,11 @@ import contextlib
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 from absl import flags
 
+from benchmarks import sizes
 from launch import cli
 from pe_agents import ConfigError, runtime
-from pe_agents.analysis import tables
 
 POLICY = flags.DEFINE_string("policy", "bandit", "A run folder, or a name in the zoo.")
 SIZES = flags.DEFINE_list("sizes", "2x100,3x30,5x20,10x20,10x30", "Arms x rounds.")
@@ -24,6 +23,8 @@ def row(arms: int, rounds: int) -> dict[str, str]:
         return finite_horizon.index_table(rounds)[states].argmax(axis=-1)
 
     with trained.loaded(Path(POLICY.value), []) as player:
+        if player.q_network.model.input.shape[1] is not None:
+            raise ConfigError(f"{POLICY.value} is not equivariant, which exact regret needs")
         policy = player.policy(player.env)
         regret = exact_regret(lambda observation: policy.decide(observation)[0], arms, rounds)
     references = {"Index": exact_regret(by_index, arms, rounds)}
@@ -40,8 +41,7 @@ def row(arms: int, rounds: int) -> dict[str, str]:
 
 def main() -> None:
     runtime.load_libraries()
-    rows = {size.replace("x", " × "): row(*map(int, size.split("x"))) for size in SIZES.value}
-    print(tables.markdown(pd.DataFrame(rows).T.rename_axis("Arms × rounds")))
+    sizes.print_table(SIZES.value, row)
 
 
 if __name__ == "__main__":

@@ -1,12 +1,12 @@
 """A bandit policy's regret beside the yardsticks', on the same games, as a Markdown table."""
 
 import numpy as np
-import pandas as pd
 from absl import flags
 
 import pe_agents
+from benchmarks import sizes
 from launch import cli
-from pe_agents.analysis import statistics, tables
+from pe_agents.analysis import statistics
 
 SIZES = "5x10,10x10,50x10,10x50,5x100,10x100,50x100,10x200,5x500,10x500,50x500"
 POLICY = flags.DEFINE_string("policy", "bandit", "A run folder, or a name in the zoo.")
@@ -35,8 +35,7 @@ def row(arms: int, rounds: int) -> dict[str, str]:
 
 
 def main() -> None:
-    rows = {size.replace("x", " × "): row(*map(int, size.split("x"))) for size in ROWS.value}
-    print(tables.markdown(pd.DataFrame(rows).T.rename_axis("Arms × rounds")))
+    sizes.print_table(ROWS.value, row)
 
 
 if __name__ == "__main__":

@@ -42,6 +42,11 @@ def require_number(name: str, value: object, low: float = 0, high: float = math.
         raise ConfigError(f"{name} must be a number from {low} to {high}, not {value!r}")
 
 
+def require_bool(name: str, value: object) -> None:
+    if not isinstance(value, bool):
+        raise ConfigError(f"{name} must be True or False, not {value!r}")
+
+
 def require_beta(name: str, value: object) -> None:
     is_pair = isinstance(value, list | tuple) and len(value) == 2
     if not is_pair or not all(isinstance(x, int | float) and x > 0 for x in value):  # type: ignore[attr-defined]

@@ -17,7 +17,7 @@ from pe_agents.agents.backups import Backup, SampledBackup
 from pe_agents.agents.ensemble import EnsembleAgent, Rules
 from pe_agents.agents.policies import CollectPolicy, Exploration
 from pe_agents.agents.q_network import QNetwork
-from pe_agents.errors import ConfigError, require_number
+from pe_agents.errors import ConfigError, require_bool, require_number
 from pe_agents.rules import Rule, greedy_actions
 
 
@@ -60,6 +60,7 @@ def ensemble_dqn(
         separate_networks: Each head is a whole network, with no shared torso.
     """
     require_number("ensemble_dqn.prior_scale", prior_scale)
+    require_bool("ensemble_dqn.separate_networks", separate_networks)
     network = separately(given.network) if separate_networks else given.network
     if prior_scale:
         network = with_priors(network, prior_scale)

@@ -38,6 +38,7 @@ def compare(runs: Sequence[Run], metric: str) -> Comparison:
             "seed": run.seed,
             "env_steps": run.steps,
             "finished": run.finished,
+            "ended_by": run.ended_by,
             "final": run.curve.iloc[-1],
             "best_100_episodes": statistics.best_window_mean(run.returns),
             "solved": run.solved,
@@ -49,7 +50,8 @@ def compare(runs: Sequence[Run], metric: str) -> Comparison:
     table["human_normalised"] = _normalised(table, references)
 
     present = table.groupby("environment")["agent"].nunique()
-    shared = list(present.index[present == table["agent"].nunique()])
+    complete = present.index[present == table["agent"].nunique()]
+    shared = [name for name in complete if name not in _stopped_when_solved(table)]
     scale, bounds = _common_scale(runs, shared, references, metric)
     comparable = table.assign(score=_normalised(table, bounds))[table["environment"].isin(shared)]
     strata = {
@@ -72,6 +74,11 @@ def compare(runs: Sequence[Run], metric: str) -> Comparison:
         pd.DataFrame(sorted(improvement), columns=["agent", "over", *estimate]),
         [*_different_tasks(runs), *_missing_seeds(table), *_caveats(table, shared)],
     )
+
+
+def _stopped_when_solved(table: pd.DataFrame) -> set[str]:
+    """On these environments, a last score says nothing of how fast a run got there."""
+    return set(table["environment"][table["ended_by"] == "stop_when_solved"])
 
 
 def _atari_references(environments: Iterable[str]) -> dict[str, tuple[float, float]]:
@@ -105,11 +112,17 @@ def _normalised(table: pd.DataFrame, bounds: dict[str, tuple[float, float]]) -> 
 
 
 def curves(runs: Sequence[Run]) -> pd.DataFrame:
-    """Means over seeds. A seed counts from its first logged value to its last."""
+    """Means over seeds. A seed counts from its first logged value to its last.
+
+    One that stopped because it had solved its task counts with that value from then on.
+    """
     tables = []
-    for group, seeds in itertools.groupby(runs, lambda run: (run.agent, run.environment)):
+    for group, members in itertools.groupby(runs, lambda run: (run.agent, run.environment)):
+        seeds = list(members)
         values = pd.concat([run.curve for run in seeds], axis=1, ignore_index=True).sort_index()
         values = values.interpolate("index", limit_area="inside")
+        solved = [index for index, run in enumerate(seeds) if run.ended_by == "stop_when_solved"]
+        values[solved] = values[solved].ffill()
         mean, count = values.mean(axis=1), values.count(axis=1)
         error = statistics.half_width(values.std(axis=1), count)
         columns = {"seeds": count, "value": mean, "low": mean - error, "high": mean + error}
@@ -150,13 +163,14 @@ def _caveats(table: pd.DataFrame, shared: list[str]) -> Iterator[str]:
         yield f"Unfinished: {where}, at step {run.env_steps:,}."
     for environment, rows in table.groupby("environment"):
         steps = rows["env_steps"]
-        # A run may stop once it has solved its task.
-        if (steps[rows["solved"].ne(True)] < steps.max()).any():
+        if (steps[rows["ended_by"] == "steps"] < steps.max()).any():
             span = f"{steps.min():,} to {steps.max():,}"
             yield f"Unequal budgets: runs on {environment} have {span} steps."
-        if shared and environment not in shared:
+        if environment in _stopped_when_solved(table):
+            yield f"Not in the aggregates: {environment}, where runs stop once solved."
+        elif shared and environment not in shared:
             yield f"Not in the aggregates: {environment}, which not every agent ran."
-    if not shared:
+    if not shared and not _stopped_when_solved(table):
         yield "No aggregates: no environment was run by every agent."
-    elif 1 < (most := table.groupby(_GROUP).size().max()) < _FEW_SEEDS:
+    elif shared and 1 < (most := table.groupby(_GROUP).size().max()) < _FEW_SEEDS:
         yield f"Few seeds: with {most}, bootstrap intervals come out too narrow."

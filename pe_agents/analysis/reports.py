@@ -72,7 +72,7 @@ def _sections(result: Comparison) -> Iterator[tuple[str, str, pd.DataFrame, str 
         ),
         "episodes_to_solve": (
             "Episodes to solve",
-            "A run that never solved its task counts with all its episodes, too few",
+            "A lower bound where a run never solved its task, and counts with all its episodes",
         ),
     }
     for measure, rows in result.scores.groupby("measure", sort=False):

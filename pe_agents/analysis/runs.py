@@ -23,6 +23,7 @@ class Run:
     seed: int
     steps: int  # Where `curve` ends.
     finished: bool
+    ended_by: str  # The setting of `Experiment` that limits the run.
     curve: pd.Series  # The metric, by environment steps.
     returns: np.ndarray  # Of the training episodes, in order.
     solved: bool | None  # None if the task has no goal.
@@ -84,6 +85,7 @@ def _read(folder: RunFolder, metric: str) -> Run:
         summary["seed"],
         int(curve.index[-1]),
         summary["finished"],
+        summary.get("ended_by") or "steps",
         curve,
         returns,
         episodes_to_solve is not None if "episodes_to_solve" in summary else None,

@@ -8,12 +8,11 @@ from matplotlib.axes import Axes
 
 from pe_agents.analysis import plots, statistics
 from pe_agents.analysis.runs import Run
-from pe_agents.figures.selection import best_runs
+from pe_agents.figures.selection import best_runs, training_horizons
 from pe_agents.training import trained
 
 _HORIZONS = list(range(50, 501, 10))
 _RANGES = ((50, 90), (100, 200), (210, 500))
-_TRAINING_RANGE = _RANGES[1]
 _YARDSTICKS = "{'UCB1': @Ucb1, 'Thompson': @Thompson, 'random': @RandomArm}"
 _NO_SEED = -1
 
@@ -35,7 +34,9 @@ def draw(runs: Sequence[Run], path: Path, games: int) -> tuple[pd.DataFrame, pd.
 
     agents = list(played["agent"].unique())
     with plots.figure(path, plots.PAGE_INCHES, 3.8) as drawing:
-        _plot(drawing.add_subplot(), curves, agents)
+        axes, trained_on = drawing.add_subplot(), training_horizons(runs[0])
+        axes.axvspan(trained_on.min(), trained_on.max(), color="0.94", zorder=0)
+        _plot(axes, curves, agents)
         drawing.legend(loc="outside upper center", ncols=3)
     return curves, _summary(played)
 
@@ -54,7 +55,6 @@ def _play(runs: Sequence[Run], games: int) -> Iterator[pd.DataFrame]:
 
 
 def _plot(axes: Axes, curves: pd.DataFrame, agents: list[str]) -> None:
-    axes.axvspan(*_TRAINING_RANGE, color="0.94", zorder=0)
     for (agent, _, shown), curve in curves.groupby(["agent", "seed", "shown"]):
         style = plots.style_of(agent, agents)
         style |= {"label": plots.label(agent)} if shown else {"linewidth": 0.6, "alpha": 0.5}

@@ -1,6 +1,5 @@
 """Figure 4: how often each network plays the best arm, as it learns."""
 
-import ast
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,13 +8,14 @@ import pandas as pd
 
 from pe_agents.analysis import comparison, plots, statistics, tables
 from pe_agents.analysis.runs import Run
+from pe_agents.figures.selection import training_horizons
 
 _SHARES_OF_TRAINING = (0.1, 0.3, 1.0)
 
 
 def draw(runs: Sequence[Run], path: Path, games: int) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The runs have tested themselves while training, so no `games` are played."""
-    horizon = np.mean(ast.literal_eval(runs[0].environment_settings["BernoulliBandit.horizon"]))
+    horizon = np.mean(training_horizons(runs[0]))
     curves = comparison.curves(runs).drop(columns="environment")
     curves.insert(1, "episodes", curves.pop("env_steps") / horizon)
     agents = list(curves["agent"].unique())
@@ -42,5 +42,7 @@ def draw(runs: Sequence[Run], path: Path, games: int) -> tuple[pd.DataFrame, pd.
 
 
 def _around(run: Run, steps: float) -> float:
-    """The mean of the last five tests up to `steps`, as the paper smooths them."""
-    return run.curve[run.curve.index <= steps].tail(5).mean()
+    """The mean of the tests in the last tenth of `steps`, or else the curve's value there."""
+    tested = run.curve.index
+    recent = run.curve[(tested > 0.9 * steps) & (tested <= steps)]
+    return recent.mean() if len(recent) else float(np.interp(steps, tested, run.curve))

@@ -15,6 +15,7 @@ from pe_agents.envs import BernoulliBandit
 from pe_agents.figures.selection import best_runs
 from pe_agents.training import trained
 
+_ARMS = 10
 _HORIZON = 200
 
 
@@ -65,7 +66,8 @@ def draw(runs: Sequence[Run], path: Path, games: int) -> tuple[pd.DataFrame, pd.
 
 
 def _play(run: Run, games: int) -> Games:
-    with trained.loaded(run.path, [f"BernoulliBandit.horizon = {_HORIZON}"]) as player:
+    size = [f"BernoulliBandit.num_arms = {_ARMS}", f"BernoulliBandit.horizon = {_HORIZON}"]
+    with trained.loaded(run.path, size) as player:
         env = player.evaluation_env(games)
         assert isinstance(env, BernoulliBandit)
         policy, time_step = player.policy(env), env.restart(seeds.derive(0, "test"))

@@ -1,12 +1,19 @@
-"""Which seed stands for an agent."""
+"""What the figures need to know of runs: their task, and which seed stands for an agent."""
 
+import ast
 from collections.abc import Sequence
+
+import numpy as np
 
 from pe_agents.analysis.runs import Run
 from pe_agents.training import trained
 
 _SEED = 1  # Other games than those that score the choice.
 _GAMES_FOR_EACH_SCORED = 10
+
+
+def training_horizons(run: Run) -> np.ndarray:
+    return np.atleast_1d(ast.literal_eval(run.environment_settings["BernoulliBandit.horizon"]))
 
 
 def best_runs(runs: Sequence[Run], games: int) -> dict[str, Run]:

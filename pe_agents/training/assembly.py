@@ -89,6 +89,10 @@ class Trainer(Player):
 
     def __init__(self, resources: contextlib.ExitStack) -> None:
         super().__init__(resources)
+        if self.experiment.stop_when_solved and self.env.goal is None:
+            raise ConfigError(
+                f"{self.env.name} has no goal to solve: bind Experiment.stop_when_solved=False"
+            )
         self.logging = Logging()
         self.checkpoints = Checkpoints()
         self.replay = self._replay()

@@ -57,8 +57,11 @@ class Loop:
         self._write_summary(finished=True)
 
     def _is_done(self) -> bool:
+        return self._ended_by() is not None
+
+    def _ended_by(self) -> str | None:
         progress = self.progress
-        return self._trainer.experiment.is_over(
+        return self._trainer.experiment.ended_by(
             progress.env_steps, progress.episodes, progress.episodes_to_solve
         )
 
@@ -117,6 +120,7 @@ class Loop:
             {
                 **self._identity,
                 "finished": finished,
+                "ended_by": self._ended_by() if finished else None,
                 "env_steps": progress.env_steps,
                 "updates": progress.updates,
                 "episodes": progress.episodes,

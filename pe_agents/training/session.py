@@ -21,6 +21,11 @@ from pe_agents.training.run_folder import RunFolder
 from pe_agents.training.settings import Experiment
 
 _PACKAGES = ("tensorflow", "keras", "tf-agents", "dm-reverb", "gymnasium", "ale-py", "numpy")
+_TO_GO_ON = {
+    "steps": "Raise --steps",
+    "episodes": "Raise Experiment.episodes",
+    "stop_when_solved": "Bind Experiment.stop_when_solved=False",
+}
 
 
 @contextlib.contextmanager
@@ -41,7 +46,8 @@ def train(request: Request, root_dir: Path | None, quiet: bool) -> dict[str, Any
         folder = RunFolder(root_dir or request.default_folder(trainer.env.name, experiment.seed))
         with folder.locked():
             if folder.exists() and _is_finished(folder, experiment):
-                say(f"{folder.path} is finished already. {_how_to_go_on(folder, experiment)}")
+                advice = _TO_GO_ON[str(_ended_by(folder.read_summary(), experiment))]
+                say(f"{folder.path} is finished already. {advice} to train further.")
             else:
                 identity = _identity(request, trainer, folder)
                 say(f"Training {identity['name']} on {trainer.env.name}, in {folder.path}")
@@ -97,21 +103,19 @@ def _is_finished(folder: RunFolder, experiment: Experiment) -> bool:
         raise ConfigError(
             f"{folder.path} is at step {summary['env_steps']}, past the {steps} steps asked for"
         )
-    if summary["finished"] and experiment.is_over(
-        summary["env_steps"], summary["episodes"], summary.get("episodes_to_solve")
-    ):
-        return True
+    if limit := _ended_by(summary, experiment):
+        if summary["finished"]:
+            return True
+        if f"Experiment.{limit}" in changes:  # The run would end without its last evaluation.
+            raise ConfigError(f"{folder.path} has met the new Experiment.{limit} already")
     if summary["env_steps"] and not folder.complete_checkpoints():
         raise ConfigError(f"{folder.path} cannot be resumed: its checkpoints are gone")
     return False
 
 
-def _how_to_go_on(folder: RunFolder, experiment: Experiment) -> str:
-    summary = folder.read_summary()
-    if experiment.stop_when_solved and summary.get("episodes_to_solve"):
-        return "Bind Experiment.stop_when_solved=False to train further."
-    limit = "--steps" if summary["env_steps"] >= experiment.steps else "Experiment.episodes"
-    return f"Raise {limit} to train further."
+def _ended_by(summary: dict[str, Any], experiment: Experiment) -> str | None:
+    counts = (summary["env_steps"], summary.get("episodes", 0), summary.get("episodes_to_solve"))
+    return experiment.ended_by(*counts)
 
 
 def _identity(request: Request, trainer: Trainer, folder: RunFolder) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from pe_agents.agents.backups import Backup, SampledBackup
 from pe_agents.agents.factories import AgentFactory, ensemble_dqn
 from pe_agents.agents.policies import SeededPolicy
 from pe_agents.envs import Environment
-from pe_agents.errors import ConfigError, require_integer, require_number
+from pe_agents.errors import ConfigError, require_bool, require_integer, require_number
 from pe_agents.replay import Replay
 
 # An id that `envs.make` knows, or a factory that takes `batch_size` and the run's `seed`.
@@ -63,12 +63,18 @@ class Experiment:
         for name in ("replay_capacity", "num_envs", "steps"):
             require_integer(f"Experiment.{name}", getattr(self, name))
         require_integer("Experiment.seed", self.seed, minimum=0)
+        require_bool("Experiment.stop_when_solved", self.stop_when_solved)
         if self.episodes is not None:
             require_integer("Experiment.episodes", self.episodes)
 
-    def is_over(self, env_steps: int, episodes: int, episodes_to_solve: int | None) -> bool:
-        is_solved = self.stop_when_solved and episodes_to_solve is not None
-        return is_solved or env_steps >= self.steps or episodes >= (self.episodes or math.inf)
+    def ended_by(self, env_steps: int, episodes: int, episodes_to_solve: int | None) -> str | None:
+        """The setting that ends a run with these counts, if one does."""
+        reached = {
+            "stop_when_solved": self.stop_when_solved and episodes_to_solve is not None,
+            "steps": env_steps >= self.steps,
+            "episodes": episodes >= (self.episodes or math.inf),
+        }
+        return next((name for name in reached if reached[name]), None)
 
 
 @gin.configurable(module="pe_agents")

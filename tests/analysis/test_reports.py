@@ -122,12 +122,15 @@ def test_bad_input_is_refused_with_its_cause(tmp_path):
         report(tmp_path)
 
 
-def test_episodes_to_solve(tmp_path):
+def test_runs_that_stop_once_solved(tmp_path):
     for seed, solved in enumerate([10, 20, None]):
         played = solved or 60
-        folder = write_run(tmp_path, "a", "Sea", seed, [(0, 0), (played, 1)], returns=[0] * played)
-        folder.write_summary(folder.read_summary() | {"episodes_to_solve": solved})
-    assert not any("budgets" in warning for warning in report(tmp_path))
+        curve = [(0, 0), (played, 3 * bool(solved))]
+        folder = write_run(tmp_path, "a", "Sea", seed, curve, returns=[0] * played)
+        ending = {"ended_by": "stop_when_solved" if solved else "episodes"}
+        folder.write_summary(folder.read_summary() | ending | {"episodes_to_solve": solved})
+    assert report(tmp_path) == ["Not in the aggregates: Sea, where runs stop once solved."]
+    assert table(tmp_path, "curves")["value"].tolist() == [0, 1.5, 2, 2]
     assert table(tmp_path, "scores").set_index("measure")["value"]["episodes_to_solve"] == 30
     assert "| Sea | 2 of 3 |" in (tmp_path / "report/report.md").read_text()
     assert matplotlib.image.imread(tmp_path / "report/solving.png").std() > 0

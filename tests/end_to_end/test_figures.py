@@ -30,6 +30,7 @@ def test_the_three_figures_come_from_runs(tmp_path):
     printed = helpers.run("figures", runs, "--figure=4", f"--output={output}").stdout
     assert "| Agent | 8 episodes | 24 episodes | 80 episodes |" in printed
     last = [float(helpers.rows(runs / seed)[-1]["eval_best_arm_share"]) for seed in "01"]
+    assert printed.splitlines()[2].split(" | ")[-1].startswith(f"{np.mean(last):.2f} (")
     assert pd.read_csv(output / "figure4.csv")["value"].iloc[-1] == pytest.approx(np.mean(last))
 
     assert "A, seed 1 (best)" in figures.draw(5, [runs], output, games=4)

@@ -5,6 +5,7 @@ import pe_agents
 from pe_agents.envs import DeepSea
 from pe_agents.training.drivers import Chunk
 from pe_agents.training.progress import Progress
+from pe_agents.training.run_folder import RunFolder
 from tests import helpers
 
 SMALL = ["Logging.every_steps = 300", "Evaluation.every_steps = 300"]
@@ -35,5 +36,23 @@ def test_a_run_stops_once_solved_and_can_go_on(tmp_path):
     limit = solved["episodes"] + 90
     longer = train("Experiment.stop_when_solved = False", f"Experiment.episodes = {limit}")
     assert (longer["episodes"], longer["episodes_to_solve"]) == (limit, solved["episodes_to_solve"])
+    assert (solved["ended_by"], longer["ended_by"]) == ("stop_when_solved", "episodes")
     # New games have the run's own action map.
     assert pe_agents.evaluate(tmp_path, seed=5)["agent"]["return"] == pytest.approx([0.99])
+
+    RunFolder(tmp_path).write_summary(longer | {"finished": False})
+    with pytest.raises(pe_agents.ConfigError, match=r"met the new Experiment\.stop_when_solved"):
+        train()
+
+
+@pytest.mark.parametrize(
+    ("binding", "message"),
+    [
+        ("Experiment.stop_when_solved = True", "CartPole-v1 has no goal"),
+        ("Experiment.stop_when_solved = 'False'", "True or False"),
+        ("ensemble_dqn.separate_networks = 'False'", "True or False"),
+    ],
+)
+def test_what_would_not_do_as_it_says_is_refused(binding, message):
+    with pytest.raises(pe_agents.ConfigError, match=message):
+        pe_agents.dry_run("swarm/gym.gin", binding)
