@@ -60,7 +60,9 @@ def draw(results: pd.DataFrame) -> None:
                 curve, style = pd.DataFrame(means), plots.style_of(rule, rules)
                 axes.plot(curve["value"], label=rule, **style)
                 plots.band(axes, curve.index, curve["low"], curve["high"], style)
-            axes.set(xlabel="Iteration", ylabel=f"{column} for a state", yscale="log")
+            axes.set(xlabel="Iteration", ylabel=f"{column} for a state")
+        panels[0].set_yscale("log")
+        panels[0].yaxis.set_major_formatter("{x:g}")  # The figures' style has no math text.
         panels[0].legend()
 
 
