@@ -18,7 +18,8 @@ def exact_regret(play: Callable[[np.ndarray], np.ndarray], num_arms: int, horizo
     require_integer("horizon", horizon)
     # An arm's record is one number, and a state is its arms' records, sorted.
     base = horizon + 1
-    states, chances, wins = np.zeros([1, num_arms], np.int64), np.ones(1), 0.0
+    states, wins = np.zeros([1, num_arms], np.int64), 0.0
+    chances: np.ndarray = np.ones(1)
     for rounds_left in range(horizon, 0, -1):
         if len(states) > MAX_STATES:
             raise ConfigError(f"{num_arms} arms × {horizon} rounds has too many states")

@@ -57,7 +57,10 @@ def _play(runs: Sequence[Run], games: int) -> Iterator[pd.DataFrame]:
 def _plot(axes: Axes, curves: pd.DataFrame, agents: list[str]) -> None:
     for (agent, _, shown), curve in curves.groupby(["agent", "seed", "shown"]):
         style = plots.style_of(agent, agents)
-        style |= {"label": plots.label(agent)} if shown else {"linewidth": 0.6, "alpha": 0.5}
+        if shown:
+            style["label"] = plots.label(agent)
+        else:
+            style.update(linewidth=0.6, alpha=0.5)
         axes.plot(curve["horizon"], curve["score"], **style)
     axes.set_xlabel("Rounds (shaded: trained on). Bold: the best seed; thin: the others")
     axes.set(ylabel="Reward, from random (0) to the oracle (1)", xlim=(_HORIZONS[0], _HORIZONS[-1]))
