@@ -51,7 +51,9 @@ def compare(runs: Sequence[Run], metric: str) -> Comparison:
 
     present = table.groupby("environment")["agent"].nunique()
     complete = present.index[present == table["agent"].nunique()]
-    shared = [name for name in complete if name not in _stopped_when_solved(table)]
+    # On these environments, a last score says nothing of how fast a run got there.
+    stopped_early = set(table["environment"][table["ended_by"] == "stop_when_solved"])
+    shared = [name for name in complete if name not in stopped_early]
     scale, bounds = _common_scale(runs, shared, references, metric)
     comparable = table.assign(score=_normalised(table, bounds))[table["environment"].isin(shared)]
     strata = {
@@ -72,13 +74,8 @@ def compare(runs: Sequence[Run], metric: str) -> Comparison:
         pd.DataFrame(_scores(table), columns=[*_GROUP, "measure", "seeds", *estimate]),
         pd.DataFrame(aggregates, columns=["agent", *estimate]),
         pd.DataFrame(sorted(improvement), columns=["agent", "over", *estimate]),
-        [*_different_tasks(runs), *_missing_seeds(table), *_caveats(table, shared)],
+        [*_different_tasks(runs), *_missing_seeds(table), *_caveats(table, shared, stopped_early)],
     )
-
-
-def _stopped_when_solved(table: pd.DataFrame) -> set[str]:
-    """On these environments, a last score says nothing of how fast a run got there."""
-    return set(table["environment"][table["ended_by"] == "stop_when_solved"])
 
 
 def _atari_references(environments: Iterable[str]) -> dict[str, tuple[float, float]]:
@@ -157,7 +154,7 @@ def _different_tasks(runs: Sequence[Run]) -> Iterator[str]:
             yield f"Different tasks: runs on {environment} differ in {', '.join(differing)}."
 
 
-def _caveats(table: pd.DataFrame, shared: list[str]) -> Iterator[str]:
+def _caveats(table: pd.DataFrame, shared: list[str], stopped_early: set[str]) -> Iterator[str]:
     for run in table[~table["finished"]].itertuples():
         where = f"{run.agent} on {run.environment}, seed {run.seed}"
         yield f"Unfinished: {where}, at step {run.env_steps:,}."
@@ -166,11 +163,11 @@ def _caveats(table: pd.DataFrame, shared: list[str]) -> Iterator[str]:
         if (steps[rows["ended_by"] == "steps"] < steps.max()).any():
             span = f"{steps.min():,} to {steps.max():,}"
             yield f"Unequal budgets: runs on {environment} have {span} steps."
-        if environment in _stopped_when_solved(table):
+        if environment in stopped_early:
             yield f"Not in the aggregates: {environment}, where runs stop once solved."
         elif shared and environment not in shared:
             yield f"Not in the aggregates: {environment}, which not every agent ran."
-    if not shared and not _stopped_when_solved(table):
+    if not shared and not stopped_early:
         yield "No aggregates: no environment was run by every agent."
     elif shared and 1 < (most := table.groupby(_GROUP).size().max()) < _FEW_SEEDS:
         yield f"Few seeds: with {most}, bootstrap intervals come out too narrow."

@@ -21,7 +21,8 @@ _FILES = (
 
 
 def write(paths: Sequence[Path], output: Path, metric: str) -> list[str]:
-    loaded, left_out = runs.load(paths, metric)
+    loaded, problems = runs.load(paths, metric)
+    left_out = [f"Left out: {problem}." for problem in problems]
     result = comparison.compare(loaded, metric)
     warnings = [tables.printable(warning) for warning in (*left_out, *result.warnings)]
     try:

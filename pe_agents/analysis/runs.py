@@ -31,7 +31,7 @@ class Run:
 
 
 def load(paths: Sequence[Path], metric: str) -> tuple[list[Run], list[str]]:
-    """The runs at or below `paths`, and a warning for each that had to be left out."""
+    """The runs at or below `paths`, and the problem with each that had to be left out."""
     if not paths:
         raise ConfigError("name at least one folder of runs")
     found = {folder.resolve(): folder for path in paths for folder in _run_folders(path)}
@@ -51,7 +51,7 @@ def load(paths: Sequence[Path], metric: str) -> tuple[list[Run], list[str]]:
             'or change its "name" in summary.json'
         )
     runs.sort(key=lambda run: (run.agent, run.environment, run.seed))
-    return runs, [f"Left out: {problem}." for problem in problems]
+    return runs, problems
 
 
 def _run_folders(root: Path) -> Iterator[Path]:

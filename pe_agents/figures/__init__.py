@@ -16,9 +16,9 @@ def draw(number: int, paths: Sequence[Path], output: Path, games: int) -> str:
     if number not in _MODULES:
         raise ConfigError(f"the figures are {', '.join(map(str, _MODULES))}, not {number}")
     require_integer("games", games, minimum=2)
-    found, left_out = runs.load(paths, "eval_best_arm_share")
-    if left_out:
-        raise ConfigError(left_out[0].removeprefix("Left out: "))
+    found, problems = runs.load(paths, "eval_best_arm_share")
+    if problems:
+        raise ConfigError(problems[0])
     for run in found:
         if not run.finished:
             raise ConfigError(f"{run.path} is unfinished: repeat its sweep's command")
