@@ -28,9 +28,8 @@ def row(arms: int, rounds: int) -> dict[str, str]:
     scores = pe_agents.evaluate(POLICY.value, bindings, episodes=GAMES.value, seed=SEED.value)
     regrets = {name: scores[name]["regret"] for name in (*YARDSTICKS.value, "agent")}
     cells = {name: f"{np.mean(values):.2f}" for name, values in regrets.items()}
-    reference = regrets[YARDSTICKS.value[-1]]
-    excess, _, high = statistics.mean(100 * (regrets["agent"] - reference) / reference.mean())
-    cells["Difference, %"] = f"{excess:+.1f} ± {high - excess:.1f}"
+    excess = statistics.percent_above(regrets["agent"], regrets[YARDSTICKS.value[-1]])
+    cells["Difference, %"] = f"{excess.value:+.1f} ± {excess.error:.1f}"
     return cells
 
 

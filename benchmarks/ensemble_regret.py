@@ -72,11 +72,9 @@ def main() -> None:
     draw(results)
     totals = results.groupby(["rule", "mdp"], sort=False)[columns[3:]].mean()
     table = totals.groupby("rule", sort=False).mean().map("{:.4f}".format)
-    reference = totals.loc["Bootstrapped", "Regret"]
-    changes = [
-        100 * (totals.loc[rule, "Regret"] - reference) / reference.mean() for rule in table.index
-    ]
-    estimates = pd.DataFrame([statistics.mean(x.to_numpy()) for x in changes], table.index)
+    regret = {rule: totals.loc[rule, "Regret"].to_numpy() for rule in table.index}
+    changes = [statistics.percent_above(x, regret["Bootstrapped"]) for x in regret.values()]
+    estimates = pd.DataFrame(changes, table.index)
     table["Regret against Bootstrapped, %"] = tables.with_intervals(estimates)
     print(tables.markdown(table.rename_axis("Update")))
 

@@ -1,6 +1,7 @@
 """What every command shares: one-line errors, and a terminal free of library noise."""
 
 import faulthandler
+import gc
 import inspect
 import os
 import re
@@ -37,6 +38,7 @@ def _parse_flags(argv: list[str]) -> list[str]:
 def _guarded(main: Callable[..., None], arguments: list[str]) -> None:
     if arguments and not inspect.signature(main).parameters:
         _fail(f"unexpected argument {arguments[0]!r} (see --help)", 2)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[attr-defined]
     if not _VERBOSE.value:
         _silence_native_code()
     try:
@@ -50,6 +52,8 @@ def _guarded(main: Callable[..., None], arguments: list[str]) -> None:
         if _VERBOSE.value:
             raise
         _fail(str(error), 2 if isinstance(error, ConfigError) else 1)
+    finally:
+        gc.freeze()  # Collecting TensorFlow's objects at exit would take half a second.
 
 
 def _fail(message: str, status: int) -> NoReturn:

@@ -12,6 +12,8 @@ POLICY = flags.DEFINE_string("policy", None, "A run folder, or a name in the zoo
 EPISODES = flags.DEFINE_integer("episodes", None, "Default: the run's Evaluation.episodes.")
 SEED = flags.DEFINE_integer("seed", 0, "Picks the games.")
 UNTRAINED = flags.DEFINE_bool("untrained", False, "Also play the run's first weights.")
+VIDEO = flags.DEFINE_string("video", None, "A new .gif file, for the start of one episode.")
+VIDEO_STEPS = flags.DEFINE_integer("video_steps", 1_000, "The video's greatest length.")
 GIN_PARAMS = flags.DEFINE_multi_string("gin_param", [], "A binding that overrides the run's.")
 
 
@@ -24,8 +26,12 @@ def main() -> None:
         episodes=EPISODES.value,
         seed=SEED.value,
         untrained=UNTRAINED.value,
+        video=VIDEO.value,
+        video_steps=VIDEO_STEPS.value,
     )
     print(scoreboard.render(results))
+    if VIDEO.value:
+        print(f"Video: {VIDEO.value}")
 
 
 if __name__ == "__main__":

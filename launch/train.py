@@ -18,15 +18,21 @@ SEED = flags.DEFINE_integer("seed", None, "Overrides the config's seed.")
 STEPS = flags.DEFINE_integer("steps", None, "Overrides the config's environment steps.")
 ENV = flags.DEFINE_string("env", None, "DeepSea-N, or a Gymnasium id: my_module:MyEnv-v0.")
 NAME = flags.DEFINE_string("name", None, "The agent's name in reports.")
+PORT = flags.DEFINE_integer("port", None, "Only learn, from launch.actor processes on this port.")
+EVERYWHERE = flags.DEFINE_bool(
+    "listen_everywhere", False, "Open --port to other machines. There is no authentication."
+)
 DRY_RUN = flags.DEFINE_bool("dry_run", False, "Check and describe the run; write nothing.")
 
 
 def main() -> None:
     files, params = GIN_FILES.value, GIN_PARAMS.value
     options: dict[str, Any] = {"seed": SEED.value, "steps": STEPS.value, "env": ENV.value}
+    options["port"] = PORT.value
     if DRY_RUN.value:
         print(pe_agents.dry_run(files, params, **options))
         return
+    options["listen_everywhere"] = EVERYWHERE.value
     summary = pe_agents.train(files, params, **options, root_dir=ROOT_DIR.value, name=NAME.value)
     speed = summary["steps_per_second"]
     print(f"{summary['env_steps']:,} steps" + (f" at {speed:,.0f} a second" if speed else ""))

@@ -17,6 +17,7 @@ from networks.set_networks import (
     pooling_network,
     vanilla_network,
 )
+from networks.splitting import split_network
 from networks.torsos import cnn_torso, mlp_torso
 
 __all__ = [
@@ -35,6 +36,7 @@ __all__ = [
     "pooling_network",
     "posterior_network",
     "separately",
+    "split_network",
     "vanilla_network",
     "with_priors",
 ]

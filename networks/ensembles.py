@@ -23,8 +23,9 @@ def with_priors(factory: NetworkFactory, scale: float) -> NetworkFactory:
             for name in ("learned", "prior")
         )
         prior.trainable = False
-        offset = keras.layers.Rescaling(scale)(prior(learned.input))
-        return keras.Model(learned.input, keras.layers.Add()([learned.output, offset]))
+        offset = keras.layers.Rescaling(scale, dtype="float32")(prior(learned.input))
+        q_values = keras.layers.Add(dtype="float32")([learned.output, offset])
+        return keras.Model(learned.input, q_values)
 
     return build
 
@@ -37,9 +38,8 @@ def separately(factory: NetworkFactory) -> NetworkFactory:
             _part(factory(observation_spec, num_actions, 1), f"head_{k}") for k in range(num_heads)
         ]
         inputs = heads[0].input
-        return keras.Model(
-            inputs, keras.layers.Concatenate(axis=1)([head(inputs) for head in heads])
-        )
+        together = keras.layers.Concatenate(axis=1, dtype="float32")
+        return keras.Model(inputs, together([head(inputs) for head in heads]))
 
     return build
 

@@ -62,11 +62,13 @@ def separate_heads(
     """The Q-values of `num_heads` MLPs.
 
     Their first layers share an input, so together they are one wide layer, whose output
-    `first_layer(units, activation)` gives.
+    `first_layer(units, activation)` gives. The rest stays float32 under mixed precision,
+    where rounded Q-values would tie.
     """
     outputs = num_actions + 1 if dueling else num_actions
     (units, activation), *later = [*((u, "relu") for u in hidden_units), (outputs, "linear")]
-    x = keras.layers.Reshape([num_heads, units])(first_layer(num_heads * units, activation))
+    x = first_layer(num_heads * units, activation)
+    x = keras.layers.Reshape([num_heads, units], dtype="float32")(x)
     for units, activation in later:
-        x = HeadDense(units, activation)(x)
-    return Dueling()(x) if dueling else x
+        x = HeadDense(units, activation, dtype="float32")(x)
+    return Dueling(dtype="float32")(x) if dueling else x

@@ -20,13 +20,15 @@ def posterior(arms: tf.Tensor, prior: Sequence[float]) -> tuple[tf.Tensor, tf.Te
     return mean, tf.sqrt(mean * (1 - mean) / (count + 1))
 
 
-@serializable
-class PosteriorFeatures(Layer):
-    """What is known of each arm, beside the whole set and the time left, at unit scale."""
-
+class _WithPrior(Layer):
     def __init__(self, prior: Sequence[float], **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.prior = tuple(prior)
+
+
+@serializable
+class PosteriorFeatures(_WithPrior):
+    """What is known of each arm, beside the whole set and the time left, at unit scale."""
 
     def call(self, arms: tf.Tensor, mask: tf.Tensor | None = None) -> tf.Tensor:
         mean, deviation = posterior(arms, self.prior)
@@ -50,22 +52,19 @@ class PosteriorFeatures(Layer):
 
 
 @serializable
-class Shortfall(Layer):
+class Shortfall(_WithPrior):
     """`[optimism [batch, arms, heads], arms]` -> how far each arm's score trails the best.
 
     An arm's score is its mean plus a learned number of deviations.
     """
 
-    def __init__(self, prior: Sequence[float], **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self.prior = tuple(prior)
-
     def call(self, inputs: Sequence[tf.Tensor], mask: Sequence[tf.Tensor]) -> tf.Tensor:
-        optimism, arms = inputs
+        (optimism, arms), (_, in_play) = inputs, mask
         mean, deviation = posterior(arms, self.prior)
+        # An untrained arm's bonus is about one deviation: softplus(0.5).
         score = mean + _future(arms) * deviation * tf.nn.softplus(optimism + 0.5)
         # Padding trails by any amount but 0, which marks the leader.
-        return tf.where(mask[1][..., None], pool("max", score, mask[1]) - score, 1)
+        return tf.where(in_play[..., None], pool("max", score, in_play) - score, 1)
 
 
 @serializable
@@ -85,6 +84,7 @@ class Cost(Layer):
         is_leader = tf.cast(shortfall == 0, features.dtype)
         weights = is_leader / tf.maximum(pool("sum", is_leader, None), 1)
         leader = tf.matmul(weights, features, transpose_a=True)  # [batch, heads, features]
+        # Shortfalls from 0.003 to 1, on a log scale, as about -1.5 to 1.5.
         distance = tf.math.log(tf.stop_gradient(shortfall)[..., None] + 0.003) / 2 + 1.5
         zeros = tf.zeros_like(distance)  # [batch, arms, heads, 1]
         x = tf.concat([features[:, :, None] + zeros, leader[:, None] + zeros, distance], axis=-1)
@@ -97,18 +97,14 @@ class Cost(Layer):
 
 
 @serializable
-class PosteriorValues(Layer):
+class PosteriorValues(_WithPrior):
     """A dueling head: `[cost, value, arms] -> [batch, arms, heads]`."""
 
-    def __init__(self, prior: Sequence[float], **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self.prior = tuple(prior)
-
     def call(self, inputs: Sequence[tf.Tensor], mask: Sequence[tf.Tensor]) -> tf.Tensor:
-        cost, value, arms = inputs
+        (cost, value, arms), (*_, in_play) = inputs, mask
         rounds = tf.maximum(arms[..., 2:], 1)
-        best_mean = pool("max", posterior(arms, self.prior)[0], mask[2])
-        rate = best_mean + _future(arms) * pool("mean", value, mask[2]) / 4
+        best_mean = pool("max", posterior(arms, self.prior)[0], in_play)
+        rate = best_mean + _future(arms) * pool("mean", value, in_play) / 4
         return rounds * (2 * rate - 1) - 2 * cost  # From wins to rewards of ±1.
 
 

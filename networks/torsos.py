@@ -1,12 +1,13 @@
 """Torsos: `(keras input, its spec) -> features [batch, features]`."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from networks.base import dense, fan_in_uniform
+from networks.base import Conv2D, dense, fan_in_uniform, serializable
 
 # (filters, kernel size, stride) of each convolution.
 NATURE_CONVOLUTIONS = ((32, 8, 4), (64, 4, 2), (64, 3, 1))  # Mnih et al. 2015.
@@ -50,12 +51,40 @@ def mlp_torso(x: tf.Tensor, spec: tf.TensorSpec, units: Sequence[int] = (128,)) 
     return x
 
 
+@serializable
+class MotionConv2D(keras.layers.Conv2D):
+    """Sees a stack of frames as `gain` times each change between two, and the newest.
+
+    A ball is a few faint pixels beside a large, still background, and is learned far
+    sooner this way. The change of basis is linear, so it is made on the small kernel.
+    """
+
+    def __init__(self, *args: Any, gain: float, **kwargs: Any) -> None:
+        if not gain > 0:
+            raise ValueError(f"the motion's gain must be positive, not {gain!r}")
+        super().__init__(*args, **kwargs)
+        self.gain = gain
+
+    def convolution_op(self, inputs: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+        frames = np.eye(inputs.shape[-1])
+        basis = np.concatenate([self.gain * np.diff(frames, axis=0), frames[-1:]])
+        on_frames = tf.einsum("cf,hwco->hwfo", tf.constant(basis, inputs.dtype), kernel)
+        return super().convolution_op(inputs, on_frames)
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "gain": self.gain}
+
+
 def cnn_torso(
     x: tf.Tensor,
     spec: tf.TensorSpec,
     convolutions: Sequence[tuple[int, int, int]] | None = None,
+    motion_gain: float | None = None,
 ) -> tf.Tensor:
-    """ReLU convolutions: the Nature CNN, or a small one on images too small for it."""
+    """ReLU convolutions: the Nature CNN, or a small one on images too small for it.
+
+    `motion_gain` is for channels that are consecutive frames: see `MotionConv2D`.
+    """
     if spec.shape.rank not in (2, 3):
         raise ValueError(f"a CNN needs an image, not an observation of shape {spec.shape}")
     x = _rescale(x, spec, lowest=0)
@@ -66,10 +95,13 @@ def cnn_torso(
     if convolutions is None:
         is_large = min(x.shape[1:3]) >= _SMALLEST_NATURE_IMAGE
         convolutions = NATURE_CONVOLUTIONS if is_large else SMALL_CONVOLUTIONS
-    for filters, size, stride in convolutions:
-        x = keras.layers.Conv2D(
-            filters, size, stride, activation="relu", kernel_initializer=fan_in_uniform()
-        )(x)
+    for index, shape in enumerate(convolutions):
+        options = {"activation": "relu", "kernel_initializer": fan_in_uniform()}
+        if index == 0 and motion_gain is not None:
+            # In bfloat16, a still background would not cancel.
+            x = MotionConv2D(*shape, gain=motion_gain, dtype="float32", **options)(x)
+        else:
+            x = Conv2D(*shape, **options)(x)
     return keras.layers.Flatten()(x)
 
 

@@ -6,7 +6,7 @@ Importing this package loads no TensorFlow: each part is imported when first use
 import importlib
 from typing import Any
 
-from pe_agents.api import dry_run, evaluate, export, report, sweep, train
+from pe_agents.api import act, dry_run, evaluate, export, report, sweep, train
 from pe_agents.errors import ConfigError, Error, Interrupted, RunError
 
 __version__ = "0.1.0"
@@ -15,6 +15,7 @@ __all__ = [
     "Error",
     "Interrupted",
     "RunError",
+    "act",
     "dry_run",
     "evaluate",
     "export",
@@ -23,7 +24,7 @@ __all__ = [
     "train",
 ]
 
-_SUBPACKAGES = ("agents", "bandits", "envs", "replay", "rules", "zoo")
+_SUBPACKAGES = ("ab_tests", "agents", "bandits", "envs", "replay", "rules", "zoo")
 
 
 def __getattr__(name: str) -> Any:

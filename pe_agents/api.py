@@ -3,11 +3,13 @@
 Those that build an agent replace gin's global configuration for the length of the call.
 """
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pe_agents import runtime, sweeps
+from pe_agents.errors import ConfigError, require_integer, require_number
 from pe_agents.sweeps import executors, planning
 from pe_agents.training.request import PathLike, Request, as_strings
 
@@ -24,6 +26,8 @@ def train(
     steps: int | None = None,
     env: str | None = None,
     name: str | None = None,
+    port: int | None = None,
+    listen_everywhere: bool = False,
     quiet: bool = False,
 ) -> dict[str, Any]:
     """Trains, or resumes, the run in `root_dir`.
@@ -36,6 +40,8 @@ def train(
         steps: Overrides `Experiment.steps`, which counts environment steps.
         env: DeepSea-N or a Gymnasium id, which overrides `Experiment.environment`.
         name: What reports call this agent. By default, the files and bindings.
+        port: Makes this process the learner, which plays nothing: `act` connects here.
+        listen_everywhere: Lets other machines reach the port, with no authentication.
         quiet: Prints nothing.
 
     Returns:
@@ -46,11 +52,53 @@ def train(
         RunError: If training cannot go on.
         Interrupted: After SIGTERM or Ctrl-C, once a checkpoint is written.
     """
-    request = Request.create(gin_files, gin_params, seed=seed, steps=steps, env=env, name=name)
+    request = Request.create(
+        gin_files,
+        gin_params,
+        seed=seed,
+        steps=steps,
+        env=env,
+        name=name,
+        port=port,
+        listen_everywhere=listen_everywhere,
+    )
     runtime.load_libraries()
     from pe_agents.training import session
 
     return session.train(request, None if root_dir is None else Path(root_dir), quiet)
+
+
+def act(
+    gin_files: PathLike | Sequence[PathLike],
+    gin_params: str | Sequence[str] = (),
+    *,
+    server: str,
+    seed: int | None = None,
+    env: str | None = None,
+    wait_seconds: float = 60,
+    quiet: bool = False,
+) -> int:
+    """Plays for the learner at `server`, a "host:port", whose other arguments it needs.
+
+    Returns:
+        The number of steps played, once the learner has finished.
+
+    Raises:
+        RunError: If no learner appears within `wait_seconds`, or it stops answering.
+    """
+    request = Request.create(gin_files, gin_params, seed=seed, env=env)
+    address = re.fullmatch(r"([\w.-]+|\[[\w:.]+\]):(\d{1,5})", server, re.ASCII)
+    if address is None:
+        raise ConfigError(f"server must look like host:port, not {server!r}")
+    require_integer("the server's port", int(address[2]), maximum=65_535)
+    require_number("wait_seconds", wait_seconds)
+    runtime.load_libraries()
+    from pe_agents.replay import reverb_replay
+
+    reverb_replay.require_available()
+    from pe_agents.training.remote import actor
+
+    return actor.act(request, server, wait_seconds, quiet)
 
 
 def dry_run(
@@ -60,9 +108,10 @@ def dry_run(
     seed: int | None = None,
     steps: int | None = None,
     env: str | None = None,
+    port: int | None = None,
 ) -> str:
     """Checks all that `train` would, writes nothing, and describes the run."""
-    request = Request.create(gin_files, gin_params, seed=seed, steps=steps, env=env)
+    request = Request.create(gin_files, gin_params, seed=seed, steps=steps, env=env, port=port)
     runtime.load_libraries()
     from pe_agents.training import preview
 
@@ -76,11 +125,14 @@ def evaluate(
     episodes: int | None = None,
     seed: int = 0,
     untrained: bool = False,
+    video: PathLike | None = None,
+    video_steps: int = 1_000,
 ) -> "dict[str, dict[str, np.ndarray]]":
     """Plays a run's latest weights, and its config's yardsticks, on the same games.
 
     `policy` is a run folder or a name in the zoo. The games are new: the evaluations
     during training used others. With `untrained`, the run's first weights play them too.
+    `video` names a new GIF file, which gets up to `video_steps` steps of one episode.
 
     Returns:
         For "agent", "untrained" and each yardstick, each score (such as "return") of each episode.
@@ -88,7 +140,8 @@ def evaluate(
     runtime.load_libraries()
     from pe_agents.training import trained
 
-    return trained.evaluate(Path(policy), gin_params, episodes, seed, untrained)
+    gif = None if video is None else Path(video)
+    return trained.evaluate(Path(policy), gin_params, episodes, seed, untrained, gif, video_steps)
 
 
 def export(policy: PathLike, output: PathLike) -> None:

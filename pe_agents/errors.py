@@ -1,9 +1,10 @@
 """The errors that users are meant to read, and the checks that raise them."""
 
+import contextlib
 import difflib
 import math
 import numbers
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 
 class Error(Exception):
@@ -28,6 +29,15 @@ class Interrupted(Error):
     def __init__(self, message: str, signal_number: int) -> None:
         super().__init__(message)
         self.signal_number = signal_number
+
+
+@contextlib.contextmanager
+def blaming(place: str) -> Iterator[None]:
+    """Names `place` in any ConfigError from within."""
+    try:
+        yield
+    except ConfigError as error:
+        raise ConfigError(f"{place}: {error}") from error
 
 
 def require_integer(name: str, value: object, minimum: int = 1, maximum: float = math.inf) -> None:

@@ -34,13 +34,13 @@ def flags(bindings):
     return [f"--gin_param={binding}" for binding in bindings]
 
 
-def start(command, *arguments, **options):
+def start(command, *arguments, env=(), **options):
     return subprocess.Popen(
         [sys.executable, "-m", f"launch.{command}", *map(str, arguments)],
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
-        env=os.environ | {"PYTHONPATH": str(ROOT)},
+        env=os.environ | {"PYTHONPATH": str(ROOT)} | dict(env),
         **options,
     )
 

@@ -11,9 +11,14 @@ class Counter(gymnasium.Env):
     observation_space = spaces.Box(0, 100, [1])
     action_space = spaces.Discrete(2)
 
-    def __init__(self, length=None, nan_after=None):
-        self.length, self.nan_after = length, nan_after
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 10}  # noqa: RUF012
+
+    def __init__(self, length=None, nan_after=None, render_mode=None):
+        self.length, self.nan_after, self.render_mode = length, nan_after, render_mode
         self.total = 0
+
+    def render(self):
+        return np.full([4, 4, 3], self.count, np.uint8)
 
     def observe(self):
         return np.float32([self.count])

@@ -1,4 +1,4 @@
-"""The two kinds of agent that a gin file can pick."""
+"""The kinds of agent that a gin file can pick."""
 
 import dataclasses
 from collections.abc import Callable
@@ -9,21 +9,24 @@ import keras
 import tensorflow as tf
 from tf_agents.agents import DqnAgent, TFAgent
 from tf_agents.agents.dqn.dqn_agent import DdqnAgent
+from tf_agents.specs import tensor_spec
 from tf_agents.trajectories import TimeStep
 from tf_agents.typing import types
 
 from networks.ensembles import NetworkFactory, separately, with_priors
 from pe_agents.agents.backups import Backup, SampledBackup
 from pe_agents.agents.ensemble import EnsembleAgent, Rules
-from pe_agents.agents.policies import CollectPolicy, Exploration
+from pe_agents.agents.policies import CollectPolicy, EvaluationPolicy, Exploration
 from pe_agents.agents.q_network import QNetwork
+from pe_agents.agents.rollouts import RolloutAgent, Rollouts
+from pe_agents.agents.split_policy import SplitPolicy
 from pe_agents.errors import ConfigError, require_bool, require_number
 from pe_agents.rules import Rule, greedy_actions
 
 
 @dataclasses.dataclass(frozen=True)
 class Ingredients:
-    """What a run gives to either kind of agent."""
+    """What a run gives to any kind of agent."""
 
     time_step_spec: TimeStep
     action_spec: types.BoundedTensorSpec
@@ -38,12 +41,17 @@ class Ingredients:
         return QNetwork(self.time_step_spec.observation, self.action_spec, network, num_heads)
 
 
+TrainedPolicy = EvaluationPolicy | SplitPolicy
+# (an environment's time step spec, its action spec, ε) -> the policy that is scored and exported
+PolicyFactory = Callable[[TimeStep, types.BoundedTensorSpec, float], TrainedPolicy]
+
+
 class AgentParts(NamedTuple):
     """What a run needs back."""
 
     agent: TFAgent
-    collect_policy: CollectPolicy
-    evaluation_rule: Rule
+    collect_policy: CollectPolicy | SplitPolicy
+    evaluation_policy: PolicyFactory
 
 
 AgentFactory = Callable[[Ingredients], AgentParts]
@@ -76,7 +84,7 @@ def ensemble_dqn(
         exploration=given.exploration,
         seed=given.seed,
     )
-    return AgentParts(agent, agent.collect_policy, rules.evaluation)
+    return AgentParts(agent, agent.collect_policy, _playing(agent.q_network, rules.evaluation))
 
 
 @gin.configurable(module="pe_agents", denylist=["given"])
@@ -102,4 +110,27 @@ def stock_dqn(given: Ingredients, double: bool = False) -> AgentParts:
     agent.initialize()
     # The agent's own ε-greedy policy draws from state that no checkpoint holds.
     policy = CollectPolicy(*specs, online, target, greedy_actions, given.exploration, given.seed)
-    return AgentParts(agent, policy, greedy_actions)
+    return AgentParts(agent, policy, _playing(online, greedy_actions))
+
+
+def _playing(q_network: QNetwork, rule: Rule) -> PolicyFactory:
+    return lambda steps, actions, epsilon: EvaluationPolicy(
+        steps, actions, q_network, rule, epsilon
+    )
+
+
+@gin.configurable(module="pe_agents", denylist=["given"])
+def rollout_agent(given: Ingredients) -> AgentParts:
+    """A `RolloutAgent`, under the configured `Rollouts`."""
+    if given.action_spec.shape.rank != 1:
+        raise ConfigError("rollout_agent splits traffic: it needs Experiment.environment=@AbTest")
+    (arms,) = given.action_spec.shape
+    one_arm = tensor_spec.BoundedTensorSpec([], tf.int64, 0, arms - 1)
+    network = QNetwork(tf.TensorSpec([arms, 4]), one_arm, given.network, num_heads=1)
+    policy = SplitPolicy(given.time_step_spec, given.action_spec, network, given.exploration)
+
+    def evaluation_policy(steps: TimeStep, actions: tf.TensorSpec, epsilon: float) -> SplitPolicy:
+        return SplitPolicy(steps, actions, network, Exploration(epsilon, epsilon))
+
+    agent = RolloutAgent(policy, given.optimizer, Rollouts(), given.seed)
+    return AgentParts(agent, policy, evaluation_policy)

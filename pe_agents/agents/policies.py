@@ -16,6 +16,8 @@ from pe_agents.errors import require_integer, require_number
 from pe_agents.rules import Rule, vote_actions
 from pe_agents.rules.selection import is_chosen, value_of
 
+Signatures = dict[str, tf.types.experimental.ConcreteFunction]
+
 
 @gin.configurable(module="pe_agents")
 @dataclasses.dataclass(frozen=True)
@@ -31,6 +33,10 @@ class Exploration:
         require_integer("Exploration.decay_steps", self.decay_steps)
         for name in ("initial_epsilon", "final_epsilon", "mask_probability"):
             require_number(f"Exploration.{name}", getattr(self, name), high=1)
+
+    def epsilon(self, env_steps: tf.Tensor) -> tf.Tensor:
+        left = tf.maximum(1 - tf.cast(env_steps, tf.float32) / self.decay_steps, 0)
+        return self.final_epsilon + left * (self.initial_epsilon - self.final_epsilon)
 
 
 class SeededPolicy(tf_policy.TFPolicy):
@@ -75,6 +81,20 @@ class EvaluationPolicy(SeededPolicy):
         q_values = self.q_network.model(observation)
         return self.rule(q_values, q_values)[:, 0], q_values
 
+    def signatures(self, first_action: int) -> Signatures:
+        """What an export serves, for whatever shapes the Keras model takes."""
+        model = self.q_network.model
+        is_dict = isinstance(model.input, dict)
+        inputs = model.input if is_dict else {"observation": model.input}
+        specs = {name: tf.TensorSpec(x.shape, x.dtype, name) for name, x in inputs.items()}
+
+        @tf.function(autograph=False)
+        def serve(**named: tf.Tensor) -> dict[str, tf.Tensor]:
+            action, q_values = self.decide(named if is_dict else named["observation"])
+            return {"action": action + first_action, "q_values": q_values}
+
+        return {"serving_default": serve.get_concrete_function(**specs)}
+
     def _action(self, time_step: TimeStep, policy_state: Any, seed: Any = None) -> PolicyStep:
         action, q_values = self.decide(time_step.observation)
         action = self._explore(q_values, is_chosen(action, q_values), self._epsilon)
@@ -115,9 +135,7 @@ class CollectPolicy(SeededPolicy):
         self.env_steps = tf.Variable(0, dtype=tf.int64, trainable=False, name="env_steps")
 
     def epsilon(self) -> tf.Tensor:
-        schedule = self._exploration
-        left = tf.maximum(1 - tf.cast(self.env_steps, tf.float32) / schedule.decay_steps, 0)
-        return schedule.final_epsilon + left * (schedule.initial_epsilon - schedule.final_epsilon)
+        return self._exploration.epsilon(self.env_steps)
 
     def _get_initial_state(self, batch_size: types.Int | None) -> tf.Tensor:
         # TFPolicy.action takes a row from here wherever an episode begins.

@@ -38,6 +38,11 @@ class QNetwork(network.Network):
                 f"the network must return [batch, heads, actions] = {expected}, "
                 f"not {self.model.output.shape}"
             )
+        if self.model.output.dtype != tf.float32:
+            raise ConfigError(
+                f"the network must return float32, not {self.model.output.dtype.name}: "
+                "only a network with float32 last layers can use Experiment.mixed_precision"
+            )
 
     def call(
         self,

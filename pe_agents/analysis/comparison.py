@@ -29,6 +29,10 @@ class Comparison:
     improvement: pd.DataFrame  # agent, over
     warnings: list[str]
 
+    @property
+    def runs_with_goal(self) -> pd.DataFrame:
+        return self.runs.dropna(subset="solved")
+
 
 def compare(runs: Sequence[Run], metric: str) -> Comparison:
     table = pd.DataFrame(
@@ -132,7 +136,9 @@ def curves(runs: Sequence[Run]) -> pd.DataFrame:
 def _scores(table: pd.DataFrame) -> Iterator[tuple]:
     for measure in ("final", "human_normalised", "best_100_episodes", "episodes_to_solve"):
         for group, values in table.dropna(subset=measure).groupby(_GROUP)[measure]:
-            yield *group, measure, len(values), *statistics.mean(values.to_numpy())
+            value, low, high = statistics.mean(values.to_numpy())
+            lowest = 1 if measure == "episodes_to_solve" else -np.inf
+            yield *group, measure, len(values), value, np.maximum(low, lowest), high
 
 
 def _missing_seeds(table: pd.DataFrame) -> Iterator[str]:

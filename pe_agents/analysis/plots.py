@@ -100,7 +100,8 @@ def _panels(
     labels = [label(agent, 80) for agent in agents]
     width = max(PAGE_INCHES, 2.0 * columns)
     legend_columns = min(max(int(13 * width / (max(map(len, labels)) + 9)), 1), len(agents))
-    legend_height = 0.2 * math.ceil(len(agents) / legend_columns)
+    lines = max(text.count("\n") + 1 for text in labels)
+    legend_height = 0.2 * lines * math.ceil(len(agents) / legend_columns)
     height = rows * min(0.75 * width / columns, 3.2) + legend_height + 0.4
 
     with figure(path, width, height) as drawing:
@@ -134,17 +135,23 @@ def intervals(
     row_height = 0.14 + 0.14 * max(name.count("\n") + 1 for name in labels)
     with figure(path, PAGE_INCHES, min(0.7 + row_height * len(labels), 60)) as drawing:
         axes = drawing.add_subplot()
-        for y, row in enumerate(estimates.itertuples()):
-            colour = style_of(row.agent, agents)["color"]
-            axes.hlines(y, row.low, row.high, colour, linewidth=6, alpha=0.35)
-            axes.plot(row.value, y, "o", color=colour, clip_on=False)
-        axes.set_yticks(range(len(labels)), labels)
-        axes.set_ylim(len(labels) - 0.5, -0.5)
-        axes.set_xlabel(textwrap.fill(title, 70))
-        axes.grid(axis="y", visible=False)
+        dots(axes, estimates, labels, agents, title)
         if is_probability:
             axes.set_xlim(0, 1)
             axes.axvline(0.5, color="0.4", linewidth=0.8, linestyle="--", zorder=0)
+
+
+def dots(
+    axes: Axes, estimates: pd.DataFrame, labels: Sequence[str], agents: Sequence[str], title: str
+) -> None:
+    for y, row in enumerate(estimates.itertuples()):
+        colour = style_of(row.agent, agents)["color"]
+        axes.hlines(y, row.low, row.high, colour, linewidth=6, alpha=0.35)
+        axes.plot(row.value, y, "o", color=colour, clip_on=False)
+    axes.set_yticks(range(len(labels)), labels)
+    axes.set_ylim(len(labels) - 0.5, -0.5)
+    axes.set_xlabel(textwrap.fill(title, 70))
+    axes.grid(axis="y", visible=False)
 
 
 def in_words(text: str) -> str:

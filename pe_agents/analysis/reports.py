@@ -80,8 +80,8 @@ def _sections(result: Comparison) -> Iterator[tuple[str, str, pd.DataFrame, str 
         title, meaning = measures[measure]
         caption = f"{meaning}: the mean over seeds, with its 95% t-interval."
         yield title, caption, _grid(rows, "environment", "agent"), None
-    if len(with_goal := result.runs.dropna(subset="solved")):
-        counts = with_goal.groupby(["environment", "agent"])["solved"].agg(
+    if len(result.runs_with_goal):
+        counts = result.runs_with_goal.groupby(["environment", "agent"])["solved"].agg(
             lambda solved: f"{sum(solved)} of {len(solved)}"
         )
         table = counts.unstack().rename_axis("Environment")
@@ -105,8 +105,8 @@ def _grid(estimates: pd.DataFrame, rows: str, columns: str) -> pd.DataFrame:
 def _draw(result: Comparison, output: Path) -> None:
     agents = list(result.runs["agent"].unique())
     plots.learning_curves(result.curves, result.metric, output / "curves.png")
-    if len(with_goal := result.runs.dropna(subset="solved")):
-        plots.solving(with_goal, agents, output / "solving.png")
+    if len(result.runs_with_goal):
+        plots.solving(result.runs_with_goal, agents, output / "solving.png")
     if len(ranked := result.aggregates.sort_values("value", ascending=False, kind="stable")):
         title = f"Interquartile mean of the {plots.in_words(result.scale)}"
         plots.intervals(ranked, ranked["agent"], agents, title, output / "aggregates.png")

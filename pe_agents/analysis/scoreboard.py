@@ -22,6 +22,5 @@ def render(results: Mapping[str, Mapping[str, np.ndarray]]) -> str:
 
 
 def _with_interval(values: np.ndarray, sign: str = "") -> str:
-    mean, _, high = statistics.mean(values)
-    error = high - mean
-    return f"{mean:{sign}.2f}" + (f" ± {error:.2f}" if error > 1e-6 else "")
+    mean = statistics.mean(values)
+    return f"{mean.value:{sign}.2f}" + (f" ± {mean.error:.2f}" if mean.error > 1e-6 else "")

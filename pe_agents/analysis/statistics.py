@@ -16,6 +16,11 @@ class Estimate(NamedTuple):
     low: float
     high: float
 
+    @property
+    def error(self) -> float:
+        """Half of the interval's width."""
+        return (self.high - self.low) / 2
+
 
 def half_width(deviation: np.ndarray, count: np.ndarray | int) -> np.ndarray:
     """Half of the t-interval of a mean, from its sample's standard deviation."""
@@ -27,6 +32,17 @@ def mean(values: np.ndarray) -> Estimate:
     center = float(np.mean(values))
     error = float(half_width(np.std(values, ddof=1), len(values))) if len(values) > 1 else np.nan
     return Estimate(center, center - error, center + error)
+
+
+def percent_above(values: np.ndarray, reference: np.ndarray) -> Estimate:
+    """The paired difference, as a percentage of the reference's mean."""
+    return mean(100 * (values - reference) / np.mean(reference))
+
+
+def percent_of(parts: np.ndarray, wholes: np.ndarray) -> Estimate:
+    """The ratio of two paired sums. By the delta method, the noise in both counts."""
+    ratio = np.sum(parts) / np.sum(wholes)
+    return mean(100 * (ratio + (parts - ratio * wholes) / np.mean(wholes)))
 
 
 def interquartile_mean(scores: Sequence[np.ndarray]) -> Estimate:

@@ -1,4 +1,4 @@
-"""Tables as CSV, Markdown and LaTeX. Names from users stay plain text in each."""
+"""Tables as plain text, CSV, Markdown and LaTeX. Names from users stay plain text in each."""
 
 import re
 from pathlib import Path
@@ -34,7 +34,21 @@ def latex_text(text: str) -> str:
     return printable(text).translate(_LATEX)
 
 
+def aligned(table: pd.DataFrame) -> str:
+    """For a terminal: the first column to the left, and the others to the right."""
+    rows = [list(table.columns), *table.to_numpy().tolist()]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join(
+        "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]).rstrip()
+        for name, *cells in rows
+    )
+
+
 def write_csv(table: pd.DataFrame, path: Path) -> None:
+    path.write_text(csv_text(table), encoding="utf-8")
+
+
+def csv_text(table: pd.DataFrame) -> str:
     """A leading apostrophe keeps a spreadsheet from running a name as a formula."""
 
     def defused(cell: object) -> object:
@@ -42,7 +56,7 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
             return cell
         return re.sub(r"^(?=\s*[=+\-@])", "'", printable(cell))
 
-    table.map(defused).to_csv(path, index=False, float_format="%.7g")
+    return table.map(defused).to_csv(index=False, float_format="%.7g")
 
 
 def with_intervals(estimates: pd.DataFrame) -> pd.Series:

@@ -1,5 +1,6 @@
 """Batched environments behind one interface."""
 
+from pe_agents.envs.ab_test import AbTest
 from pe_agents.envs.atari import Atari
 from pe_agents.envs.bandit import BernoulliBandit, beta_rates, one_good_arm, uniform_rates
 from pe_agents.envs.deep_sea import DeepSea
@@ -9,6 +10,7 @@ from pe_agents.envs.registry import make
 from pe_agents.envs.tensor_environment import TensorEnvironment
 
 __all__ = [
+    "AbTest",
     "Atari",
     "BernoulliBandit",
     "DeepSea",

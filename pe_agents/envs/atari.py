@@ -1,5 +1,7 @@
 """Atari under the DQN protocol, on ale-py's threaded vector environment."""
 
+import functools
+
 import gin
 import gymnasium
 import numpy as np
@@ -8,7 +10,7 @@ from gymnasium.vector import AutoresetMode
 from tf_agents.trajectories import StepType
 
 from pe_agents.envs.gymnasium_adapter import VectorAdapter
-from pe_agents.envs.interface import Step
+from pe_agents.envs.interface import Camera, Step
 from pe_agents.errors import require_integer, require_number
 
 
@@ -42,7 +44,9 @@ class Atari(VectorAdapter):
         require_integer("Atari.max_episode_frames", max_episode_frames)
         self._terminal_on_life_loss = terminal_on_life_loss
         self._clip_rewards = clip_rewards
-        envs = AtariVectorEnv(
+        self._is_emulating = False
+        self._make = functools.partial(
+            AtariVectorEnv,
             gymnasium.spec(env_id).kwargs["game"],
             batch_size,
             autoreset_mode=AutoresetMode.SAME_STEP,
@@ -55,8 +59,15 @@ class Atari(VectorAdapter):
             episodic_life=False,
             use_fire_reset=False,
         )
+        self._emulators = self._make()
         space = gymnasium.spaces.Box(0, 255, (84, 84, self.frame_stack), np.uint8)
-        super().__init__(env_id, envs, space)
+        super().__init__(env_id, self._emulators, space)
+
+    def start_advance(self, action: np.ndarray) -> bool:
+        if not self._is_emulating:
+            self._emulators.send(self._own(action))
+            self._is_emulating = True
+        return True
 
     def advance(self, action: np.ndarray) -> Step:
         lives = self._info["lives"]
@@ -69,6 +80,16 @@ class Atari(VectorAdapter):
             died = (self._info["lives"] < lives) & (outcome.step_type != StepType.LAST)
             outcome = outcome._replace(discount=np.where(died, 0, outcome.discount))
         return step._replace(outcome=outcome)
+
+    def camera(self, seed: int) -> Camera:
+        twin = self._make(grayscale=False, img_height=210, img_width=160)
+        twin.reset(seed=seed)
+        return Camera(lambda action: twin.step(self._own(action))[0][0, -1], 15, twin.close)
+
+    def _step(self, action: np.ndarray) -> tuple:
+        self.start_advance(action)
+        self._is_emulating = False
+        return self._emulators.recv()
 
     def _convert(self, observation: np.ndarray) -> np.ndarray:
         return np.stack(list(np.moveaxis(observation, -3, 0)), axis=-1)

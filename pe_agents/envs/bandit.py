@@ -4,13 +4,13 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import gin
-import numpy as np
 import tensorflow as tf
 import tensorflow_probability as tfp
 
 from pe_agents import seeds
+from pe_agents.envs.draws import Choices
 from pe_agents.envs.tensor_environment import Effect, TensorEnvironment
-from pe_agents.errors import ConfigError, require_beta, require_integer, require_number
+from pe_agents.errors import require_beta, require_number
 from pe_agents.rules.selection import is_chosen, value_of
 
 PADDING = -1.0
@@ -31,6 +31,8 @@ def beta_rates(
 ) -> tf.Tensor:
     """Each rate is drawn from the Beta distribution with the parameters `prior`."""
     require_beta("beta_rates.prior", prior)
+    if tuple(prior) == (1, 1):
+        return uniform_rates(rng, in_play)  # The same distribution, drawn far more cheaply.
     rates = tfp.distributions.Beta(*map(float, prior))
     return rates.sample(in_play.shape, seed=rng.uniform_full_int([2], tf.int32))
 
@@ -82,18 +84,19 @@ class BernoulliBandit(TensorEnvironment[BanditState]):
         horizon: int | Sequence[int] = 200,
         prior: Prior = uniform_rates,
     ) -> None:
-        self._arm_counts = _choices("BernoulliBandit.num_arms", num_arms)
-        self._horizons = _choices("BernoulliBandit.horizon", horizon)
+        self._arm_counts = Choices("BernoulliBandit.num_arms", num_arms)
+        self._horizons = Choices("BernoulliBandit.horizon", horizon)
         self._prior = prior
-        self.max_arms = int(self._arm_counts.max())
-        self.max_horizon = int(self._horizons.max())
+        self.max_arms = self._arm_counts.largest
+        self.max_horizon = self._horizons.largest
         observation_spec = tf.TensorSpec([self.max_arms, 3], tf.float32, "observation")
         super().__init__(observation_spec, self.max_arms, batch_size, seed)
 
     def initial_state(self) -> BanditState:
-        in_play = tf.range(self.max_arms, dtype=tf.float32) < self._draw(self._arm_counts)[:, None]
+        arms = self._arm_counts.draw(self.rng, self.batch_size)
+        in_play = tf.range(self.max_arms, dtype=tf.float32) < arms[:, None]
         rates = tf.where(in_play, self._prior(self.rng, in_play), PADDING)
-        horizon = self._draw(self._horizons)
+        horizon = self._horizons.draw(self.rng, self.batch_size)
         luck, zeros = self.rng.uniform_full_int(rates.shape, tf.int64), tf.zeros_like(rates)
         return BanditState(rates, luck, zeros, zeros, horizon, horizon)
 
@@ -118,15 +121,3 @@ class BernoulliBandit(TensorEnvironment[BanditState]):
         rounds_left = tf.broadcast_to(state.rounds_left[:, None], state.played.shape)
         arms = tf.stack([state.played, state.won, rounds_left], axis=-1)
         return tf.where(state.rates[..., None] == PADDING, PADDING, arms)
-
-    def _draw(self, choices: np.ndarray) -> tf.Tensor:
-        return tf.gather(choices, self.rng.uniform([self.batch_size], 0, len(choices), tf.int64))
-
-
-def _choices(name: str, value: int | Sequence[int]) -> np.ndarray:
-    choices = list(value) if isinstance(value, list | tuple | range) else [value]
-    if not choices:
-        raise ConfigError(f"{name} is empty")
-    for choice in choices:
-        require_integer(name, choice)
-    return np.array(choices, np.float32)

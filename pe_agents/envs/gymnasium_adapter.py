@@ -17,7 +17,7 @@ from tf_agents.trajectories import StepType, TimeStep, time_step_spec
 from tf_agents.typing import types
 
 from pe_agents.envs import spaces
-from pe_agents.envs.interface import Environment, Step
+from pe_agents.envs.interface import Camera, Environment, Step
 from pe_agents.errors import ConfigError, require_integer
 
 # An endless episode would keep one head acting, and an evaluation running, for ever.
@@ -52,12 +52,7 @@ class VectorAdapter(Environment):
         return TimeStep(first, zeros, zeros + 1, self._convert(observation))
 
     def advance(self, action: np.ndarray) -> Step:
-        action = np.asarray(action, np.int64)
-        if action.min() < 0 or action.max() > self._action_spec.maximum:  # ALE would hang.
-            raise ValueError(f"actions must be from 0 to {self._action_spec.maximum}: {action}")
-        observation, reward, terminated, truncated, self._info = self._envs.step(
-            action + self.first_action
-        )
+        observation, reward, terminated, truncated, self._info = self._step(action)
         ended = terminated | truncated
         observation = final = self._convert(observation)
         if ended.any():
@@ -81,6 +76,16 @@ class VectorAdapter(Environment):
 
     def close(self) -> None:
         self._envs.close()
+
+    def _step(self, action: np.ndarray) -> tuple:
+        return self._envs.step(self._own(action))
+
+    def _own(self, action: np.ndarray) -> np.ndarray:
+        """An action as the environment itself calls it."""
+        action = np.asarray(action, np.int64)
+        if action.min() < 0 or action.max() > self._action_spec.maximum:  # ALE would hang.
+            raise ValueError(f"actions must be from 0 to {self._action_spec.maximum}: {action}")
+        return action + self.first_action
 
 
 @gin.configurable(module="pe_agents", denylist=["env_id", "batch_size"])
@@ -106,7 +111,8 @@ class Gymnasium(VectorAdapter):
         if max_episode_steps is None:
             max_episode_steps = gymnasium.spec(env_id).max_episode_steps or DEFAULT_TIME_LIMIT
         require_integer("Gymnasium.max_episode_steps", max_episode_steps)
-        envs = gymnasium.make_vec(
+        self._make = functools.partial(
+            gymnasium.make_vec,
             env_id,
             batch_size,
             vectorization_mode="async" if asynchronous else "sync",
@@ -115,11 +121,25 @@ class Gymnasium(VectorAdapter):
             max_episode_steps=max_episode_steps,
             **(kwargs or {}),
         )
+        envs = self._make()
         try:
             super().__init__(env_id, envs, envs.single_observation_space)
         except ConfigError:
             envs.close()
             raise
+
+    def camera(self, seed: int) -> Camera:
+        if "rgb_array" not in self._envs.metadata.get("render_modes", ()):
+            return super().camera(seed)
+        twin = self._make(render_mode="rgb_array")
+        twin.reset(seed=seed)
+        twin.render()  # Fails now if a drawing library is missing.
+
+        def follow(action: np.ndarray) -> np.ndarray:
+            twin.step(self._own(action))
+            return np.asarray(twin.render())[0]
+
+        return Camera(follow, twin.metadata.get("render_fps") or 30, twin.close)
 
     def _convert(self, observation: Any) -> types.NestedArray:
         specs = self._observation_spec

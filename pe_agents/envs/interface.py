@@ -1,10 +1,14 @@
 """What the drivers need from an environment."""
 
 import abc
+from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
 from tf_agents.trajectories import TimeStep
 from tf_agents.typing import types
+
+from pe_agents.errors import ConfigError
 
 
 class Step(NamedTuple):
@@ -23,6 +27,14 @@ class Goal(NamedTuple):
 
     score: str
     mean_above: float
+
+
+class Camera(NamedTuple):
+    """A twin of one environment that draws pictures, so that training never pays for them."""
+
+    follow: Callable[[np.ndarray], np.ndarray]  # Plays an action, and gives an RGB picture.
+    steps_per_second: float
+    close: Callable[[], None]
 
 
 class Environment(abc.ABC):
@@ -49,6 +61,14 @@ class Environment(abc.ABC):
 
     @abc.abstractmethod
     def advance(self, action: types.Tensor) -> Step: ...
+
+    def start_advance(self, action: types.Tensor) -> bool:
+        """Whether it has begun, in the background, the `advance(action)` that must follow."""
+        return False
+
+    def camera(self, seed: int) -> Camera:
+        """For a batch of one, in the episode that `restart(seed)` begins."""
+        raise ConfigError(f"{self.name} has no pictures for a video")
 
     def close(self) -> None:  # noqa: B027 - most environments hold nothing.
         """Releases emulators and processes."""

@@ -36,16 +36,18 @@ class TensorEnvironment(tf_environment.TFEnvironment, Environment, tf.Module, Ge
     def __init__(
         self,
         observation_spec: types.NestedTensorSpec,
-        num_actions: int,
+        actions: int | types.BoundedTensorSpec,
         batch_size: int,
         seed: int,
         name: str | None = None,
     ) -> None:
+        """`actions` is their number, or the spec of an action that is not one choice."""
         require_integer("batch_size", batch_size)
         tf.Module.__init__(self)
         self._title = name or type(self).__name__
-        action_spec = tensor_spec.BoundedTensorSpec([], tf.int64, 0, num_actions - 1, "action")
-        super().__init__(time_step_spec(observation_spec), action_spec, batch_size)
+        if not isinstance(actions, tf.TensorSpec):
+            actions = tensor_spec.BoundedTensorSpec([], tf.int64, 0, actions - 1, "action")
+        super().__init__(time_step_spec(observation_spec), actions, batch_size)
         self.rng = seeds.generator(seed, "environment")
         beginning = self._beginning()
         self._pack = lambda leaves: tf.nest.pack_sequence_as(beginning, leaves)
@@ -97,7 +99,7 @@ class TensorEnvironment(tf_environment.TFEnvironment, Environment, tf.Module, Ge
         return self.initial_state(), first, tf.zeros([self.batch_size])
 
     def _play(self, action: tf.Tensor) -> dict[str, tf.Tensor]:
-        state, effect = self.transition(self.state, tf.cast(action, tf.int64))
+        state, effect = self.transition(self.state, tf.cast(action, self.action_spec().dtype))
         step_type = tf.where(effect.terminated, StepType.LAST, StepType.MID)
         self._write((state, tf.cast(step_type, tf.int64), effect.reward))
         return {"return": effect.reward, **effect.scores}

@@ -16,9 +16,13 @@ def draw(number: int, paths: Sequence[Path], output: Path, games: int) -> str:
     if number not in _MODULES:
         raise ConfigError(f"the figures are {', '.join(map(str, _MODULES))}, not {number}")
     require_integer("games", games, minimum=2)
-    found, problems = runs.load(paths, "eval_best_arm_share")
+    advice = f"figure {number} needs the whole run folders of sweeps/figure{number}.gin"
+    try:
+        found, problems = runs.load(paths, "eval_best_arm_share")
+    except ConfigError as error:
+        raise ConfigError(f"{advice}: {error}") from error
     if problems:
-        raise ConfigError(problems[0])
+        raise ConfigError(f"{advice}: {problems[0]}")
     for run in found:
         if not run.finished:
             raise ConfigError(f"{run.path} is unfinished: repeat its sweep's command")
@@ -26,7 +30,8 @@ def draw(number: int, paths: Sequence[Path], output: Path, games: int) -> str:
             raise ConfigError(f"{found[0].path} and {run.path} were trained on different tasks")
     try:
         output.mkdir(parents=True, exist_ok=True)
-        runtime.load_libraries()
+        if number == 6:  # Its module imports TensorFlow.
+            runtime.load_libraries()
         figure = importlib.import_module(f"{__name__}.{_MODULES[number]}")
         data, summary = figure.draw(found, output / f"figure{number}.png", games)
         tables.write_csv(data, output / f"figure{number}.csv")

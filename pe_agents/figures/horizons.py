@@ -6,10 +6,10 @@ from pathlib import Path
 import pandas as pd
 from matplotlib.axes import Axes
 
+import pe_agents
 from pe_agents.analysis import plots, statistics
 from pe_agents.analysis.runs import Run
 from pe_agents.figures.selection import best_runs, training_horizons
-from pe_agents.training import trained
 
 _HORIZONS = list(range(50, 501, 10))
 _RANGES = ((50, 90), (100, 200), (210, 500))
@@ -48,7 +48,8 @@ def _play(runs: Sequence[Run], games: int) -> Iterator[pd.DataFrame]:
             f"BernoulliBandit.horizon = {_HORIZONS}",
             f"Evaluation.yardsticks = {yardsticks}",
         ]
-        for name, scores in trained.evaluate(run.path, bindings, games * len(_HORIZONS)).items():
+        results = pe_agents.evaluate(run.path, bindings, episodes=games * len(_HORIZONS))
+        for name, scores in results.items():
             agent, seed = (run.agent, run.seed) if name == "agent" else (name, _NO_SEED)
             columns = {"horizon": scores["length"].astype(int), "regret": scores["regret"]}
             yield pd.DataFrame({"agent": agent, "seed": seed, **columns})
@@ -77,7 +78,7 @@ def _summary(played: pd.DataFrame) -> pd.DataFrame:
             name = agent if seed == _NO_SEED else f"{agent}, seed {seed}{' (best)' * shown}"
             cell = f"{own['score'].mean():.3f}"
             if agent != "UCB1":
-                difference, _, top = statistics.mean(own["score"].to_numpy() - reference)
-                cell += f" ({difference:+.3f} ± {top - difference:.3f})"
+                difference = statistics.mean(own["score"].to_numpy() - reference)
+                cell += f" ({difference.value:+.3f} ± {difference.error:.3f})"
             rows.setdefault(name, {})[f"{low} to {high} rounds"] = cell
     return pd.DataFrame.from_dict(rows, orient="index")

@@ -21,6 +21,9 @@ class Layout:
     frame_stack: int = 1
     n_step: int = 1
     gamma: float = 0.99
+    action_spec: tf.TensorSpec = dataclasses.field(
+        default_factory=lambda: tf.TensorSpec([], tf.int64)
+    )
 
     @property
     def frame_spec(self) -> types.NestedTensorSpec:
@@ -35,10 +38,10 @@ class Layout:
 
     def transition_spec(self, batch_size: int) -> Transition:
         time_step = time_step_spec(self.observation_spec)
-        action, mask = tf.TensorSpec([], tf.int64), tf.TensorSpec([self.num_heads], tf.bool)
+        mask = tf.TensorSpec([self.num_heads], tf.bool)
         return tf.nest.map_structure(
             lambda spec: tf.TensorSpec([batch_size, *spec.shape], spec.dtype),
-            Transition(time_step, PolicyStep(action, (), mask), time_step),
+            Transition(time_step, PolicyStep(self.action_spec, (), mask), time_step),
         )
 
 

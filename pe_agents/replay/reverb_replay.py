@@ -6,20 +6,20 @@ import queue
 import shutil
 import threading
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import gin
 import numpy as np
 import tensorflow as tf
-from tf_agents.trajectories import PolicyStep, StepType, TimeStep, Transition
+from tf_agents.trajectories import PolicyStep, TimeStep, Transition
 from tf_agents.typing import types
 
-from pe_agents.errors import ConfigError, RunError
+from pe_agents.errors import ConfigError, Error, RunError
 from pe_agents.replay import reverb_writer
 from pe_agents.replay.interface import Layout, Replay
-from pe_agents.replay.reverb_writer import CHUNK_LENGTH, TABLE, StreamWriter
-from pe_agents.replay.windows import Record, to_transition
+from pe_agents.replay.reverb_writer import CHUNK_LENGTH, TABLE, StepWriter
+from pe_agents.replay.windows import to_transition
 
 AVAILABLE = importlib.util.find_spec("reverb") is not None  # Wheels exist for Linux x86-64.
 if AVAILABLE:
@@ -31,17 +31,27 @@ TIMEOUT_SECONDS = 20
 _ITEM_BYTES = 1_350  # What Reverb needs for an item besides its frame, as measured.
 
 
+def require_available() -> None:
+    if not AVAILABLE:
+        raise ConfigError("Reverb is not installed: it runs only on Linux x86-64")
+
+
 @gin.configurable(module="pe_agents", denylist=["layout", "seed"])
 class ReverbReplay(Replay):
     """Runs its own server. Reverb's sampling cannot be seeded, so `seed` has no effect."""
 
     def __init__(self, layout: Layout, seed: int = 0) -> None:
-        if not AVAILABLE:
-            raise ConfigError("Reverb is not installed: it runs only on Linux x86-64")
+        require_available()
         super().__init__(layout)
         self._resources = contextlib.ExitStack()
         self._sampler: _Prefetcher | None = None
-        self._ages = np.zeros(layout.num_envs, np.int64)
+        self.serve()
+
+    def serve(
+        self, port: int = 0, everywhere: bool = False, tables: Sequence["reverb.Table"] = ()
+    ) -> None:
+        """Has `open` listen here, with these tables too. By default, on a free loopback port."""
+        self._port, self._everywhere, self._other_tables = port, everywhere, tables
 
     def open(self, workspace: Path, saved: Path | None = None) -> None:
         # Given an incomplete checkpoint, Reverb would start empty in silence.
@@ -55,31 +65,18 @@ class ReverbReplay(Replay):
             rate_limiter=reverb.rate_limiters.MinSize(1),
         )
         self._resources.callback(shutil.rmtree, workspace, ignore_errors=True)
-        self.server = reverb_server.start([table], workspace, saved)
+        self.server = reverb_server.start(
+            [table, *self._other_tables], workspace, saved, self._port, self._everywhere
+        )
         self._resources.callback(self.server.stop)
-        self._client = reverb.Client(f"{reverb_server.HOST}:{self.server.port}")
-        self._writers = [
-            self._resources.enter_context(
-                contextlib.closing(StreamWriter(self._client, self.layout, TIMEOUT_SECONDS * 1000))
-            )
-            for _ in range(self.layout.num_envs)
-        ]
+        self.address = f"{reverb_server.HOST}:{self.server.port}"
+        self._client = reverb.Client(self.address)
+        self._writer = StepWriter(self._client, self.layout, TIMEOUT_SECONDS)
+        self._resources.callback(self._writer.close)
 
     def add(self, time_step: TimeStep, policy_step: PolicyStep, outcome: TimeStep) -> None:
-        is_first = time_step.step_type == StepType.FIRST
-        self._ages = np.where(is_first, 0, self._ages + 1)
-        records = reverb_writer.pack(
-            Record(
-                self._ages, policy_step.action, outcome.reward, outcome.discount, policy_step.info
-            )
-        )
-        observations = tf.nest.flatten(time_step.observation)
-        next_frames = tf.nest.flatten(self.layout.newest_frame(outcome.observation))
-        with _server_must_answer():
-            for env, writer in enumerate(self._writers):
-                if is_first[env] or not writer.ends_with_observation:
-                    writer.begin([leaf[env] for leaf in observations])
-                writer.add_step([leaf[env] for leaf in next_frames], records[env])
+        with server_must_answer():
+            self._writer.add(time_step, policy_step, outcome)
 
     def sample(self) -> Transition:
         if self._sampler is None:
@@ -88,13 +85,12 @@ class ReverbReplay(Replay):
             with tf.device("CPU:0"):
                 self._sampler = _Prefetcher(self._dataset())
             self._resources.callback(self._sampler.close)
-        with _server_must_answer():
+        with server_must_answer():
             return self._sampler.take()
 
     def size(self) -> int:
-        with _server_must_answer():
-            for writer in self._writers:
-                writer.flush()
+        with server_must_answer():
+            self._writer.flush()
             return self._client.server_info(TIMEOUT_SECONDS)[TABLE].current_size
 
     def save(self, folder: Path) -> None:
@@ -167,9 +163,11 @@ class _Prefetcher:
 
 
 @contextlib.contextmanager
-def _server_must_answer() -> Iterator[None]:
+def server_must_answer() -> Iterator[None]:
     try:
         yield
+    except Error:
+        raise
     except (reverb.ReverbError, RuntimeError, tf.errors.OpError, queue.Empty) as error:
-        cause = str(error).partition("\n")[0] or f"no sample within {TIMEOUT_SECONDS} s"
+        cause = str(error).partition("\n")[0] or f"nothing within {TIMEOUT_SECONDS} s"
         raise RunError(f"the Reverb server does not answer: {cause}") from error

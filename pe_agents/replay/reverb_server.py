@@ -1,4 +1,4 @@
-"""A Reverb server inside this process, on a free port that only loopback can reach."""
+"""A Reverb server inside this process. Unless told otherwise, only loopback can reach it."""
 
 import contextlib
 import ipaddress
@@ -10,21 +10,28 @@ from pathlib import Path
 import psutil
 import reverb
 
-from pe_agents.errors import RunError
+from pe_agents.errors import ConfigError, RunError
 
 HOST = "127.0.0.1"
 
 
-def start(tables: Sequence[reverb.Table], workspace: Path, saved: Path | None) -> reverb.Server:
+def start(
+    tables: Sequence[reverb.Table],
+    workspace: Path,
+    saved: Path | None,
+    port: int = 0,
+    everywhere: bool = False,
+) -> reverb.Server:
     """Serves `tables`, or those in the checkpoint `saved`. New checkpoints go to `workspace`."""
-    _bypass_proxy()
+    bypass_proxy(HOST)
     checkpointer = reverb.checkpointers.DefaultCheckpointer(
         str(workspace), fallback_checkpoint_path=saved and str(saved)
     )
-    with _reserved_port() as port:
+    with _reserved(port) as port:
         server = reverb.Server(tables, port, checkpointer)
     try:
-        _restrict_to_loopback(port)
+        if not everywhere:
+            _restrict_to_loopback(port)
     except OSError as error:
         server.stop()
         raise RunError(
@@ -34,19 +41,25 @@ def start(tables: Sequence[reverb.Table], workspace: Path, saved: Path | None) -
     return server
 
 
-def _bypass_proxy() -> None:
+def bypass_proxy(host: str) -> None:
     """gRPC would send even loopback traffic through a cluster's `http_proxy`."""
     direct = os.environ.get("no_grpc_proxy", os.environ.get("no_proxy", ""))  # noqa: SIM112
-    if HOST not in direct.split(","):
-        os.environ["no_grpc_proxy"] = f"{direct},{HOST}".lstrip(",")  # noqa: SIM112
+    if host not in direct.split(","):
+        os.environ["no_grpc_proxy"] = f"{direct},{host}".lstrip(",")  # noqa: SIM112
 
 
 @contextlib.contextmanager
-def _reserved_port() -> Iterator[int]:
-    """Holds a free port: gRPC shares ports in silence, so two runs must never pick one."""
+def _reserved(port: int) -> Iterator[int]:
+    """Holds `port`, or for 0 any free one. gRPC would share a port with another run in silence."""
+    try:
+        with socket.socket() as probe:
+            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            probe.bind((HOST, port))
+    except OSError as error:
+        raise ConfigError(f"cannot listen on port {port}: {error.strerror}") from error
     with socket.socket() as holder:
         holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
-        holder.bind((HOST, 0))
+        holder.bind((HOST, port))
         yield holder.getsockname()[1]
 
 

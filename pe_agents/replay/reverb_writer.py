@@ -1,4 +1,4 @@
-"""Writing one environment's steps to Reverb, each frame once."""
+"""Writing environments' steps to Reverb, each frame once."""
 
 import collections
 import itertools
@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import tensorflow as tf
+from tf_agents.trajectories import PolicyStep, StepType, TimeStep
 
 from pe_agents.replay.interface import Layout
 from pe_agents.replay.windows import Record
@@ -43,7 +44,36 @@ def item_signature(layout: Layout) -> tuple[tf.TensorSpec, ...]:
     return (*frames, tf.TensorSpec([layout.n_step, 4 + layout.num_heads], tf.float64))
 
 
-class StreamWriter:
+class StepWriter:
+    """Writes the steps of a batch of environments, each to a stream of its own."""
+
+    def __init__(self, client: "reverb.Client", layout: Layout, timeout_seconds: int) -> None:
+        self._layout = layout
+        self._ages = np.zeros(layout.num_envs, np.int64)
+        self._streams = [_Stream(client, layout, 1000 * timeout_seconds) for _ in self._ages]
+
+    def add(self, time_step: TimeStep, policy_step: PolicyStep, outcome: TimeStep) -> None:
+        is_first = time_step.step_type == StepType.FIRST
+        self._ages = np.where(is_first, 0, self._ages + 1)
+        action, _, head_mask = policy_step
+        records = pack(Record(self._ages, action, outcome.reward, outcome.discount, head_mask))
+        observations = tf.nest.flatten(time_step.observation)
+        next_frames = tf.nest.flatten(self._layout.newest_frame(outcome.observation))
+        for env, stream in enumerate(self._streams):
+            if is_first[env] or not stream.ends_with_observation:
+                stream.begin([leaf[env] for leaf in observations])
+            stream.add_step([leaf[env] for leaf in next_frames], records[env])
+
+    def flush(self) -> None:
+        for stream in self._streams:
+            stream.flush()
+
+    def close(self) -> None:
+        for stream in self._streams:
+            stream.close()
+
+
+class _Stream:
     """Appends rows of (frame, record) to a stream, and makes each step an item.
 
     An item is a window of consecutive rows, since Reverb misreads any other selection.

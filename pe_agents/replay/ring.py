@@ -27,7 +27,8 @@ class RingReplay(Replay):
         self._sampled_rows = math.ceil(layout.capacity / layout.num_envs)
         self._rows = self._sampled_rows + layout.frame_stack - 1  # The oldest step's history.
         integer, number = tf.TensorSpec([], tf.int64), tf.TensorSpec([])
-        record = Record(integer, integer, number, number, tf.TensorSpec([layout.num_heads], bool))
+        mask = tf.TensorSpec([layout.num_heads], bool)
+        record = Record(integer, layout.action_spec, number, number, mask)
         self._specs = (layout.frame_spec, layout.frame_spec, record)
         step = sum(s.shape.num_elements() * s.dtype.size for s in tf.nest.flatten(self._specs))
         self.allocated_bytes = needed = self._rows * layout.num_envs * step

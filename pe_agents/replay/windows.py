@@ -56,9 +56,13 @@ def _stack(frames: tf.Tensor, start: tf.Tensor, age: tf.Tensor, depth: int) -> t
     """`depth` frames from `start` on a last axis, with zeros before the episode's first."""
     if depth == 1:
         return tf.gather(frames, start, batch_dims=1)
-    blank = frames.shape[1]
-    frames = tf.concat([frames, tf.zeros_like(frames[:, :1])], axis=1)
     offsets = tf.range(depth, dtype=start.dtype)
-    indices = tf.where(depth - 1 - offsets <= age[:, None], start[:, None] + offsets, blank)
-    stack = tf.gather(frames, indices, batch_dims=1)
-    return tf.transpose(stack, [0, *range(2, stack.shape.rank), 1])
+    stack = tf.gather(frames, start[:, None] + offsets, batch_dims=1)
+    return _interleave(stack, depth - 1 - offsets <= age[:, None])
+
+
+@tf.function(jit_compile=True, autograph=False)  # TensorFlow's own transpose is slow on bytes.
+def _interleave(stack: tf.Tensor, exists: tf.Tensor) -> tf.Tensor:
+    """`[batch, depth, ...]` as `[batch, ..., depth]`, zeroed unless `exists [batch, depth]`."""
+    exists = tf.cast(exists, stack.dtype)[(..., *[None] * (stack.shape.rank - 2))]
+    return tf.stack(tf.unstack(stack * exists, axis=1), axis=-1)

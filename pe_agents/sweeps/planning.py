@@ -111,7 +111,8 @@ def describe(jobs: Sequence[Job]) -> str:
     size = f"{agents} agent(s) × {envs} environment(s) × {seeds} seed(s) = {len(jobs):,} run(s)"
     steps = [job.request.bound_values().get("Experiment.steps") for job in jobs]
     if all(isinstance(count, int) for count in steps):
-        size += f", {sum(steps):,} environment steps"  # type: ignore[arg-type]
+        may_end_early = "Experiment.episodes" in jobs[0].request.bound_values()
+        size += f", {'at most ' * may_end_early}{sum(steps):,} environment steps"  # type: ignore[arg-type]
     return "\n".join([*lines, f"{size}; {sum(finished)} finished."])
 
 

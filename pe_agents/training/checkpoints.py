@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from pe_agents import seeds
-from pe_agents.errors import RunError, one_line
+from pe_agents.errors import ConfigError, RunError, one_line
 from pe_agents.training import files
 from pe_agents.training.assembly import Trainer
 from pe_agents.training.progress import Progress
@@ -17,6 +17,7 @@ from pe_agents.training.run_folder import RunFolder
 MODEL = "model"
 _REPLAY = "replay"
 _PROGRESS = "progress.json"
+_STEPS_ON_THEIR_WAY = 10_000
 
 
 def save(folder: RunFolder, trainer: Trainer, progress: Progress, logs: dict[str, int]) -> None:
@@ -50,6 +51,8 @@ def start(folder: RunFolder, trainer: Trainer) -> tuple[Progress, dict[str, int]
         return Progress(), {}
     try:
         return _restore(saved[-1], trainer, workspace)
+    except ConfigError:
+        raise  # A port in use says nothing against the checkpoint.
     except (OSError, RuntimeError, ValueError, AssertionError, tf.errors.OpError) as error:
         advice = f"; remove it to resume from {saved[-2].name}" if len(saved) > 1 else ""
         raise RunError(f"cannot read {saved[-1]}: {one_line(error)[:300]}{advice}") from error
@@ -63,7 +66,9 @@ def _restore(path: Path, trainer: Trainer, workspace: Path) -> tuple[Progress, d
     trainer.state.read(str(path / MODEL)).assert_consumed()
     trainer.replay.open(workspace, path / _REPLAY)
     expected = min(progress.env_steps, trainer.experiment.replay_capacity)
-    if (size := trainer.replay.size()) < expected:
+    # Actors hold back their newest steps, and one that is killed takes them with it.
+    slack = max(expected // 2, _STEPS_ON_THEIR_WAY) if trainer.experiment.remote_actors else 0
+    if (size := trainer.replay.size()) < expected - slack:
         raise ValueError(f"its replay holds {size} transitions instead of {expected}")
     return progress, record["logs"]
 

@@ -19,7 +19,7 @@ def loaded(gin_files: Sequence[str | Path], bindings: Sequence[str]) -> Iterator
     gin.clear_config()
     try:
         for passage in gin_text.passages(gin_files, bindings):
-            with gin_text.blaming(passage.source):
+            with gin_text.explaining_errors(passage.source):
                 _parse(passage.text)
         with as_config_errors():
             gin.finalize()

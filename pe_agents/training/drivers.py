@@ -2,20 +2,18 @@
 
 import abc
 import traceback
-from collections import defaultdict
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-import keras
 import numpy as np
 import tensorflow as tf
-from tf_agents.agents import TFAgent
 from tf_agents.policies import TFPolicy
-from tf_agents.trajectories import PolicyStep, StepType, TimeStep, Transition
+from tf_agents.trajectories import PolicyStep, StepType, TimeStep
 
 from pe_agents.envs import Environment, Step, TensorEnvironment
 from pe_agents.errors import EnvironmentFault, one_line
-from pe_agents.replay import Replay
+from pe_agents.training.learner import Learner
 
 
 class Chunk(NamedTuple):
@@ -24,32 +22,6 @@ class Chunk(NamedTuple):
     ended: np.ndarray  # [ticks, envs]: whether the step was its episode's last.
     totals: dict[str, np.ndarray]  # [ticks, envs]: the episode's scores and length so far.
     learning: dict[str, np.ndarray]  # [ticks]: loss and statistics, summed over updates.
-
-
-class Learner:
-    """An agent, its optimiser, and the replay that it learns from."""
-
-    def __init__(
-        self,
-        agent: TFAgent,
-        optimizer: keras.optimizers.Optimizer,
-        replay: Replay,
-        jit_compile: bool,
-    ) -> None:
-        self.agent = agent
-        self.optimizer = optimizer
-        self.replay = replay
-        batch_spec = replay.layout.transition_spec(replay.layout.batch_size)
-        function = tf.function(self._train, autograph=False, jit_compile=jit_compile)
-        self._traced_train = function.get_concrete_function(batch_spec)
-        self.statistic_names = tuple(self._traced_train.structured_outputs)
-
-    def update(self) -> dict[str, tf.Tensor]:
-        return self._traced_train(self.replay.sample())
-
-    def _train(self, batch: Transition) -> dict[str, tf.Tensor]:
-        loss, extra = self.agent.train(batch)
-        return {"loss": loss, **(extra if isinstance(extra, dict) else {})}
 
 
 class Driver(tf.Module, abc.ABC):
@@ -80,7 +52,13 @@ class Driver(tf.Module, abc.ABC):
 
     @abc.abstractmethod
     def advance(self, updates: np.ndarray) -> Chunk:
-        """Plays up to `max_ticks` ticks, making `updates[t]` updates after tick t."""
+        """Plays up to `max_ticks` ticks, making `updates[t]` updates after tick t.
+
+        A driver that waits for other processes may return fewer ticks, or none.
+        """
+
+    def finish(self) -> None:
+        """Called once the run is complete."""
 
     def _new_policy_state(self) -> list[tf.Tensor]:
         return tf.nest.flatten(self.policy.get_initial_state(self.env.batch_size))
@@ -198,8 +176,12 @@ class HostedDriver(Driver):
         learner: Learner | None = None,
         chunk_steps: int | None = None,
         jit_compile: bool = False,
+        store: Callable[[TimeStep, PolicyStep, TimeStep], None] | None = None,
     ) -> None:
+        """`store` takes each step. By default, the learner's replay does."""
         super().__init__(env, policy, learner, chunk_steps)
+        self._store = store or (learner.replay.add if learner else None)
+        self._has_stored = False
         time_step_spec = tf.nest.map_structure(
             lambda spec: tf.TensorSpec([env.batch_size, *spec.shape], spec.dtype),
             env.time_step_spec(),
@@ -213,40 +195,34 @@ class HostedDriver(Driver):
         self._totals = np.zeros([len(self.total_names), self.env.batch_size])
 
     def advance(self, updates: np.ndarray) -> Chunk:
-        ended, totals = [], []
-        learning: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(len(updates)))
-        for tick, count in enumerate(updates):
-            ended.append(self._step())
-            totals.append(self._totals)
-            self._totals = np.where(ended[-1], 0, self._totals)
-            for _ in range(count):
-                for name, value in self._update().items():
-                    learning[name][tick] += value
+        ended, totals, learning = zip(*map(self._tick, updates), strict=True)
         return Chunk(
             np.stack(ended),
             dict(zip(self.total_names, np.stack(totals, axis=1), strict=True)),
-            {name: learning[name] for name in self.statistic_names},
+            dict(zip(self.statistic_names, np.transpose(learning), strict=True)),
         )
 
-    def _step(self) -> np.ndarray:
+    def _tick(self, updates: int) -> tuple[np.ndarray, np.ndarray, list[float]]:
         time_step = self._time_step
         action, _, info = self._traced_act(tf.nest.map_structure(tf.constant, time_step))
         policy_step = tf.nest.map_structure(np.asarray, PolicyStep(action, (), info))
+        # Learning while the environments work needs something in the replay already.
+        overlaps = self._has_stored and self.env.start_advance(policy_step.action)
+        learning = self._learn(updates if overlaps else 0)
         outcome, self._time_step, scores = checked_step(self.env, policy_step.action)
-        if self.learner:
-            self.learner.replay.add(time_step, policy_step, outcome)
-        gains = [*(scores[name] for name in self.env.score_names), np.ones_like(outcome.reward)]
-        self._totals = self._totals + gains
-        return outcome.step_type == StepType.LAST
+        if self._store:
+            self._store(time_step, policy_step, outcome)
+            self._has_stored = True
+        if not overlaps:
+            learning = self._learn(updates)
 
-    def _update(self) -> dict[str, float]:
-        assert self.learner is not None
-        try:
-            return {name: float(value) for name, value in self.learner.update().items()}
-        except tf.errors.InvalidArgumentError as error:
-            if "inf or nan" not in error.message:  # DqnAgent's own check, which XLA drops.
-                raise
-            return {"loss": np.nan}
+        gains = [*(scores[name] for name in self.env.score_names), np.ones_like(outcome.reward)]
+        ended, totals = outcome.step_type == StepType.LAST, self._totals + gains
+        self._totals = np.where(ended, 0, totals)
+        return ended, totals, learning
+
+    def _learn(self, updates: int) -> list[float]:
+        return self.learner.update_eagerly(updates) if self.learner else []
 
 
 def checked_step(env: Environment, action: np.ndarray) -> Step:

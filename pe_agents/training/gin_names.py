@@ -23,6 +23,7 @@ _register(
     networks.multi_head_network,
     networks.pooling_network,
     networks.posterior_network,
+    networks.split_network,
     networks.vanilla_network,
     denylist=["observation_spec", "num_actions", "num_heads"],
 )

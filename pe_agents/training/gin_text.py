@@ -82,7 +82,7 @@ def passages(gin_files: Sequence[str | Path], bindings: Sequence[str]) -> Iterat
         yield from from_text(str(path), _read(path), (*parents, path.resolve()))
 
     def from_text(source: str, text: str, parents: tuple[Path, ...]) -> Iterator[Passage]:
-        with blaming(source):
+        with explaining_errors(source):
             includes = {
                 line.location.line_num: find_file(line.filename, *parents[-1:])
                 for line in statements(text)
@@ -109,7 +109,7 @@ def bound_values(gin_files: Sequence[str | Path], bindings: Sequence[str] = ()) 
 
 
 @contextlib.contextmanager
-def blaming(source: str) -> Iterator[None]:
+def explaining_errors(source: str) -> Iterator[None]:
     """Turns what gin raises into one line that names `source`."""
     try:
         yield

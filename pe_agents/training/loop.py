@@ -11,7 +11,7 @@ import numpy as np
 import tqdm
 
 from pe_agents.errors import Interrupted
-from pe_agents.training import checkpoints, saved_model
+from pe_agents.training import checkpoints
 from pe_agents.training.assembly import Trainer
 from pe_agents.training.logs import Logs
 from pe_agents.training.run_folder import RunFolder
@@ -52,9 +52,9 @@ class Loop:
                 self._checkpoint()
                 raise
             self._checkpoint()
-        policy = trainer.policy(trainer.env)
-        saved_model.write(policy, trainer.env.first_action, self._folder.policy)
+        trainer.export(self._folder.policy)
         self._write_summary(finished=True)
+        trainer.driver.finish()
 
     def _is_done(self) -> bool:
         return self._ended_by() is not None
@@ -78,13 +78,21 @@ class Loop:
 
         start = time.perf_counter()
         chunk = trainer.driver.advance(updates)
+        self._show_waiting(not len(chunk.ended))
+        updates = updates[: len(chunk.ended)]
         if is_warm and self._is_compiled:
-            progress.record_speed(ticks * num_envs, time.perf_counter() - start)
+            progress.record_speed(chunk.ended.size, time.perf_counter() - start)
+        if not chunk.ended.size:
+            return
         self._is_compiled |= bool(updates.any())
 
         episodes = progress.record(chunk, int(updates.sum()), trainer.env.goal)
         self._logs.add_episodes(episodes)
         self._bar.update(min(progress.env_steps, self._bar.total) - self._bar.n)
+
+    def _show_waiting(self, is_waiting: bool) -> None:
+        if not self._bar.disable and is_waiting != bool(self._bar.desc):
+            self._bar.set_description_str("Waiting for actors" * is_waiting)
 
     def _report_if_due(self, check_signals: Callable[[], None]) -> None:
         trainer, progress = self._trainer, self.progress

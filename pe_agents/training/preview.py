@@ -19,7 +19,7 @@ def describe(request: Request) -> str:
     with session.prepared(request) as trainer:
         with config.as_config_errors():
             frames = _play_at_random(trainer)
-        env, replay = trainer.env, trainer.replay
+        env, replay, actions = trainer.env, trainer.replay, trainer.env.action_spec()
         replay_bytes = replay.estimate_bytes(frames)
         other_bytes = psutil.Process().memory_info().rss - replay.allocated_bytes
         facts = {
@@ -28,7 +28,7 @@ def describe(request: Request) -> str:
                 lambda spec: f"{spec.dtype.name}{spec.shape.as_list()}",
                 env.time_step_spec().observation,
             ),
-            "Actions": int(env.action_spec().maximum) + 1,
+            "Actions": f"{actions.shape[0]} shares" if actions.shape.rank else actions.maximum + 1,
             "Network": f"{trainer.q_network.model.count_params():,} weights, "
             f"{trainer.q_network.num_heads} head(s)",
             "Device": runtime.describe_device(trainer.device),
@@ -44,11 +44,11 @@ def describe(request: Request) -> str:
 
 def _play_at_random(trainer: Trainer) -> object:
     """Checks what the environment returns, and gives back the first one's frames."""
-    env, rng = trainer.env, np.random.default_rng(0)
+    env, spec, rng = trainer.env, trainer.env.action_spec(), np.random.default_rng(0)
     env.restart(0)
     frames = []
     for step in range(1, _TRIAL_STEPS + 1):
-        action = rng.integers(0, env.action_spec().maximum + 1, env.batch_size)
+        action = rng.integers(0, int(spec.maximum) + 1, [env.batch_size, *spec.shape])
         outcome = checked_step(env, action).outcome
         if not np.isfinite(outcome.reward).all():
             raise ConfigError(f"{env.name} gives a NaN or infinite reward at step {step}")

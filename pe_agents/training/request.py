@@ -22,6 +22,7 @@ FREE_TO_CHANGE = {
     "Checkpoints.every_seconds",
     "Checkpoints.keep",
 }
+_BY_DEVICE = {"Experiment.jit_compile", "Experiment.prefetch", "Experiment.mixed_precision"}
 
 
 def as_strings(value: PathLike | Sequence[PathLike]) -> tuple[str, ...]:
@@ -46,6 +47,8 @@ class Request:
     steps: int | None = None
     env: str | None = None
     name: str | None = None
+    port: int | None = None
+    listen_everywhere: bool = False
 
     @classmethod
     def create(
@@ -65,11 +68,20 @@ class Request:
             require_integer("seed", self.seed, minimum=0)
         if self.steps is not None:
             require_integer("steps", self.steps)
+        if self.port is not None:
+            require_integer("port", self.port, maximum=65_535)
+        elif self.listen_everywhere:
+            raise ConfigError("listen_everywhere needs a port")
 
     @property
     def bindings(self) -> tuple[str, ...]:
         """`gin_params`, then the options that stand for a binding."""
-        options = {"seed": self.seed, "steps": self.steps, "environment": self.env}
+        options = {
+            "seed": self.seed,
+            "steps": self.steps,
+            "environment": self.env,
+            "remote_actors": True if self.port else None,
+        }
         return self.gin_params + tuple(
             f"Experiment.{key} = {value!r}" for key, value in options.items() if value is not None
         )
@@ -82,6 +94,11 @@ class Request:
     def bound_values(self) -> dict[str, Any]:
         """What the files and bindings set, read as text."""
         return gin_text.bound_values(self.gin_files, self.bindings)
+
+    def shared_with_actors(self) -> dict[str, str]:
+        """The bindings on which a learner and its actors must agree."""
+        own = FREE_TO_CHANGE | _BY_DEVICE | {"Experiment.remote_actors"}
+        return {key: repr(value) for key, value in self.bound_values().items() if key not in own}
 
     def require_every_file_to_count(self) -> None:
         """An overlay in front of its config would be undone in silence."""
@@ -99,6 +116,7 @@ class Request:
     def default_folder(self, environment: str, seed: int) -> Path:
         """The same for the same request, so that repeating a command resumes it."""
         variant = [digest("\n".join(self._variant))] if self._variant else []
+        variant += ["actors"] if self.port else []
         parts = [self.name or self._stems, *variant, environment, f"seed{seed}"]
         return Path("runs", "-".join(map(slug, parts)))
 

@@ -3,6 +3,7 @@
 import contextlib
 import importlib.metadata
 import platform
+import socket
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -34,7 +35,7 @@ def prepared(request: Request) -> Iterator[Trainer]:
     request.require_every_file_to_count()
     with config.loaded(request.gin_files, request.bindings), contextlib.ExitStack() as resources:
         with config.as_config_errors():
-            trainer = Trainer(resources)
+            trainer = Trainer(resources, request)
         config.require_all_read(request.gin_files, request.bindings)
         yield trainer
 
@@ -51,13 +52,23 @@ def train(request: Request, root_dir: Path | None, quiet: bool) -> dict[str, Any
             else:
                 identity = _identity(request, trainer, folder)
                 say(f"Training {identity['name']} on {trainer.env.name}, in {folder.path}")
-                replay = type(trainer.replay).__name__
-                say(f"Device: {runtime.describe_device(trainer.device)}. Replay: {replay}.")
-                if experiment.steps <= (warmup := trainer.schedule.warmup_steps):
-                    say(f"Warning: nothing is learned in the first {warmup:,} steps, the warm-up.")
+                say("\n".join(_notices(request, trainer)))
                 with contextlib.closing(trainer.replay):
                     _run(trainer, folder, identity, quiet)
             return {**folder.read_summary(), "root_dir": str(folder.path)}
+
+
+def _notices(request: Request, trainer: Trainer) -> Iterator[str]:
+    replay = type(trainer.replay).__name__
+    precision = ", in mixed precision" * trainer.mixed_precision
+    yield f"Device: {runtime.describe_device(trainer.device)}{precision}. Replay: {replay}."
+    if request.port:
+        host = socket.gethostname() if request.listen_everywhere else "localhost"
+        yield f"Start launch.actor with the same config, and --server={host}:{request.port}"
+    if request.listen_everywhere:
+        yield f"Warning: anyone who can reach port {request.port} can read and alter this run."
+    if trainer.experiment.steps <= (warmup := trainer.schedule.warmup_steps):
+        yield f"Warning: nothing is learned in the first {warmup:,} steps, the warm-up."
 
 
 def _run(trainer: Trainer, folder: RunFolder, identity: dict[str, Any], quiet: bool) -> None:
@@ -133,4 +144,5 @@ def _identity(request: Request, trainer: Trainer, folder: RunFolder) -> dict[str
         "seed": trainer.experiment.seed,
         "steps": trainer.experiment.steps,
         "device": trainer.device,
+        "mixed_precision": trainer.mixed_precision,
     }

@@ -33,6 +33,11 @@ class Experiment:
         device: By default the first GPU, or else the CPU.
         jit_compile: Whether the hosted driver uses XLA. By default it does, except for
             convolutions on a CPU, which XLA slows down.
+        prefetch: Whether it copies the next batch to the device during an update. By
+            default on a GPU.
+        mixed_precision: Whether the torso and the heads' first layer compute in bfloat16.
+            By default for `multi_head_network` on images, if the device has that type.
+        remote_actors: Whether `launch.actor` processes do the playing. `--port` sets it.
     """
 
     environment: EnvironmentSource = None  # type: ignore[assignment]
@@ -49,6 +54,9 @@ class Experiment:
     seed: int = 0
     device: str | None = None
     jit_compile: bool | None = None
+    prefetch: bool | None = None
+    mixed_precision: bool | None = None
+    remote_actors: bool = False
 
     def __post_init__(self) -> None:
         if self.environment is None:
@@ -64,6 +72,9 @@ class Experiment:
             require_integer(f"Experiment.{name}", getattr(self, name))
         require_integer("Experiment.seed", self.seed, minimum=0)
         require_bool("Experiment.stop_when_solved", self.stop_when_solved)
+        for name in ("jit_compile", "prefetch", "mixed_precision"):
+            if getattr(self, name) is not None:
+                require_bool(f"Experiment.{name}", getattr(self, name))
         if self.episodes is not None:
             require_integer("Experiment.episodes", self.episodes)
 
@@ -85,6 +96,7 @@ class Schedule:
     Attributes:
         chunk_steps: The steps between two looks at signals and the clock. By default
             the driver's own choice.
+        push_every_steps: How often remote actors are given new weights.
     """
 
     warmup_steps: int = 0
@@ -92,10 +104,11 @@ class Schedule:
     target_period_steps: int = 1_000
     batch_size: int = 32
     chunk_steps: int | None = None
+    push_every_steps: int = 500
 
     def __post_init__(self) -> None:
         require_integer("Schedule.warmup_steps", self.warmup_steps, minimum=0)
-        for name in ("update_every_steps", "target_period_steps", "batch_size"):
+        for name in ("update_every_steps", "target_period_steps", "batch_size", "push_every_steps"):
             require_integer(f"Schedule.{name}", getattr(self, name))
         if self.chunk_steps is not None:
             require_integer("Schedule.chunk_steps", self.chunk_steps)

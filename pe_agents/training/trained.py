@@ -8,8 +8,8 @@ from pathlib import Path
 import tensorflow as tf
 
 from pe_agents import seeds, zoo
-from pe_agents.errors import ConfigError, require_integer
-from pe_agents.training import checkpoints, config, files, gin_text, saved_model
+from pe_agents.errors import ConfigError, one_line, require_integer, suggestion
+from pe_agents.training import checkpoints, config, files, gin_text, saved_model, video
 from pe_agents.training.assembly import Player
 from pe_agents.training.evaluation import Evaluator, Scores
 from pe_agents.training.request import as_strings
@@ -24,7 +24,11 @@ def evaluate(
     episodes: int | None,
     seed: int = 0,
     untrained: bool = False,
+    video_path: Path | None = None,
+    video_steps: int = 1,
 ) -> dict[str, Scores]:
+    if video_path is not None:
+        video.require_valid(video_path, video_steps)
     bindings = as_strings(gin_params)
     for name in gin_text.bound_values((), bindings):
         if name.startswith(_TRAINING_ONLY):
@@ -48,6 +52,8 @@ def evaluate(
                 for name, policy in policies.items()
             }
         config.require_all_read([], bindings)
+        if video_path is not None:
+            video.write(player, seeds.derive(seed, "test"), video_path, video_steps)
         return {name: evaluator() for name, evaluator in evaluators.items()}
 
 
@@ -61,7 +67,7 @@ def export(run: Path, output: Path) -> None:
                 shutil.copytree(folder.policy, partial)
         else:
             with loaded(run, ()) as player:
-                saved_model.write(player.policy(player.env), player.env.first_action, output)
+                player.export(output)
 
 
 @contextlib.contextmanager
@@ -69,13 +75,19 @@ def loaded(run: Path, bindings: Sequence[str]) -> Iterator[Player]:
     """The run's agent with its latest weights, under its config and then `bindings`."""
     folder = _folder_of(run)
     weights = _latest_weights(folder)
-    # The device that trained the run need not exist here.
-    bindings = ["Experiment.device = None", *bindings]
+    # The device that trained the run need not exist here, and its export is in float32.
+    bindings = ["Experiment.device = None", "Experiment.mixed_precision = False", *bindings]
     with config.loaded([folder.config], bindings), contextlib.ExitStack() as resources:
         with config.as_config_errors():
             player = Player(resources)
             checkpoint = tf.train.Checkpoint(weights=list(player.q_network.model.weights))
-            checkpoint.read(str(weights)).expect_partial().assert_existing_objects_matched()
+            try:
+                checkpoint.read(str(weights)).expect_partial().assert_existing_objects_matched()
+            except ValueError as error:
+                raise ConfigError(
+                    "these bindings change the network's shapes, so its weights do not fit. Only "
+                    f"an equivariant network plays other numbers of arms ({one_line(error)})"
+                ) from error
         yield player
 
 
@@ -83,6 +95,10 @@ def _folder_of(run: Path) -> RunFolder:
     """A run may also be named by its export, or be in the zoo."""
     if not RunFolder(run).exists() and str(run) in zoo.folders():
         return zoo.folders()[str(run)]
+    if not run.exists():
+        raise ConfigError(
+            f"{run} is not a run folder, nor a name in the zoo{suggestion(str(run), zoo.folders())}"
+        )
     parent = RunFolder(run.parent)
     return parent if run == parent.policy and parent.exists() else RunFolder(run)
 

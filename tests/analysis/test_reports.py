@@ -131,6 +131,7 @@ def test_runs_that_stop_once_solved(tmp_path):
         folder.write_summary(folder.read_summary() | ending | {"episodes_to_solve": solved})
     assert report(tmp_path) == ["Not in the aggregates: Sea, where runs stop once solved."]
     assert table(tmp_path, "curves")["value"].tolist() == [0, 1.5, 2, 2]
-    assert table(tmp_path, "scores").set_index("measure")["value"]["episodes_to_solve"] == 30
+    episodes = table(tmp_path, "scores").set_index("measure").loc["episodes_to_solve"]
+    assert (episodes["low"], episodes["value"]) == (1, 30)
     assert "| Sea | 2 of 3 |" in (tmp_path / "report/report.md").read_text()
     assert matplotlib.image.imread(tmp_path / "report/solving.png").std() > 0

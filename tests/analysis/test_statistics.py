@@ -10,6 +10,11 @@ def test_the_mean_and_its_t_interval():
     np.testing.assert_equal(tuple(statistics.mean(np.array([5]))), (5, np.nan, np.nan))
 
 
+def test_a_paired_percentage_cancels_what_the_pairs_share():
+    estimate = statistics.percent_above(np.array([11, 32, 23]), np.array([10, 30, 20]))
+    assert (estimate.value, estimate.error) == pytest.approx((10, 5 * 2.484), abs=0.01)
+
+
 def test_the_interquartile_mean_pools_environments_and_drops_outliers():
     estimate = statistics.interquartile_mean([np.array([-99, 1, 2, 3]), np.array([4, 7, 8, 999])])
     assert estimate.low < estimate.value == (2 + 3 + 4 + 7) / 4 < estimate.high

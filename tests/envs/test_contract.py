@@ -11,6 +11,7 @@ from pe_agents.envs import minatar
 minatar.register()
 ENVIRONMENTS = {
     "bandit": lambda: envs.BernoulliBandit(3, num_arms=[2, 5], horizon=[3, 7]),
+    "ab test": lambda: envs.AbTest(3, num_arms=[2, 5], num_batches=[3, 7]),
     "deep sea": lambda: envs.make("DeepSea-4", 3),
     "gymnasium": lambda: envs.make("CartPole-v1", 3),
     "processes": lambda: envs.Gymnasium("CartPole-v1", 3, asynchronous=True),
@@ -31,7 +32,7 @@ def env(request):
 
 
 def play(env, seed):
-    actions = np.random.default_rng(0).integers(0, 2, [30, 3])
+    actions = np.random.default_rng(0).integers(0, 2, [30, 3, *env.action_spec().shape])
     return tf.nest.map_structure(np.asarray, [env.restart(seed), *map(env.advance, actions)])
 
 

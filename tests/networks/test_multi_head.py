@@ -5,6 +5,7 @@ import tensorflow as tf
 from tf_agents.specs import BoundedTensorSpec
 
 from networks import HeadDense, mlp_torso, multi_head_network
+from networks.torsos import MotionConv2D
 
 
 def test_the_thesis_network():
@@ -76,3 +77,12 @@ def test_inputs_are_scaled_by_their_bounds_or_one_hot(spec, observation, feature
     x = keras.Input(spec.shape, dtype=spec.dtype)
     model = keras.Model(x, mlp_torso(x, spec, units=[]))
     np.testing.assert_allclose(model(tf.constant([observation], spec.dtype)), [features])
+
+
+def test_a_motion_convolution_sees_changes_and_the_newest_frame():
+    frames = np.random.default_rng(0).random([2, 6, 6, 3], np.float32)
+    layer = MotionConv2D(5, 3, 2, gain=4)
+    seen = np.concatenate([4 * np.diff(frames), frames[..., -1:]], axis=-1)
+    result = layer(frames)
+    np.testing.assert_allclose(result, tf.nn.conv2d(seen, layer.kernel, 2, "VALID"), atol=1e-5)
+    assert MotionConv2D.from_config(layer.get_config()).gain == 4

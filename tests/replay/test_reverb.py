@@ -24,17 +24,22 @@ def replay(env):
         yield replay
 
 
-def test_the_server_is_bound_to_loopback_and_leaves_nothing_behind(replay, tmp_path):
+@pytest.mark.parametrize(("everywhere", "device"), [(False, b"lo\0"), (True, b"")])
+def test_the_server_keeps_to_loopback_unless_told_and_leaves_nothing_behind(
+    replay, everywhere, device, tmp_path
+):
     def listeners():
         sockets = psutil.Process().net_connections("tcp")
         return [c for c in sockets if c.status == psutil.CONN_LISTEN and c.laddr.port == port]
 
+    if everywhere:
+        replay.serve(everywhere=True)
     replay.open(tmp_path / "workspace")
     port = replay.server.port
     assert listeners()
     for listener in listeners():
         with socket.socket(fileno=os.dup(listener.fd)) as duplicate:
-            assert duplicate.getsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, 16) == b"lo\0"
+            assert duplicate.getsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, 16) == device
     replay.close()
     assert not listeners()
     assert not list(tmp_path.iterdir())

@@ -1,0 +1,38 @@
+"""An environment's settings that each episode draws anew."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from pe_agents.errors import ConfigError, require_integer, require_number
+
+
+class Choices:
+    """A whole number, or a list of them to draw from."""
+
+    def __init__(self, name: str, value: int | Sequence[int]) -> None:
+        choices = list(value) if isinstance(value, list | tuple | range) else [value]
+        if not choices:
+            raise ConfigError(f"{name} is empty")
+        for choice in choices:
+            require_integer(name, choice)
+        self._choices = np.array(choices, np.float32)
+        self.largest = int(self._choices.max())
+
+    def draw(self, rng: tf.random.Generator, count: int) -> tf.Tensor:
+        return tf.gather(self._choices, rng.uniform([count], 0, len(self._choices), tf.int64))
+
+
+class LogUniform:
+    """A lowest and a highest value, to draw between on a log scale."""
+
+    def __init__(self, name: str, bounds: Sequence[float], limit: float) -> None:
+        if not isinstance(bounds, list | tuple) or len(bounds) != 2:
+            raise ConfigError(f"{name} must be a lowest and a highest value, not {bounds!r}")
+        require_number(f"the highest {name}", bounds[1], 1e-9, limit)
+        require_number(f"the lowest {name}", bounds[0], 1e-9, bounds[1])
+        self._logs = np.log(bounds).tolist()
+
+    def draw(self, rng: tf.random.Generator, count: int) -> tf.Tensor:
+        return tf.exp(rng.uniform([count], *self._logs))

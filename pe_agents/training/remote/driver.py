@@ -1,0 +1,94 @@
+"""The learner's driver when other processes do the playing."""
+
+import collections
+import functools
+import time
+
+import numpy as np
+
+from pe_agents.agents.policies import CollectPolicy
+from pe_agents.envs import Environment
+from pe_agents.replay.reverb_replay import ReverbReplay, server_must_answer
+from pe_agents.training.drivers import Chunk, Driver
+from pe_agents.training.learner import Learner
+from pe_agents.training.remote import exchange
+from pe_agents.training.request import Request
+from pe_agents.training.settings import Schedule
+
+_PATIENCE_SECONDS = 0.5  # Then the loop gets to look at its signals.
+_FAREWELL_SECONDS = 2  # For actors to learn that the run is over, before the server goes.
+
+
+class RemoteDriver(Driver):
+    """Takes its ticks from the actors' reports, and makes the updates that are due after each.
+
+    Actors wait while reports pile up, so the schedule holds however many there are.
+    """
+
+    default_chunk_steps = 32
+
+    def __init__(
+        self,
+        env: Environment,
+        policy: CollectPolicy,
+        learner: Learner,
+        schedule: Schedule,
+        request: Request,
+    ) -> None:
+        super().__init__(env, policy, learner, schedule.chunk_steps)
+        assert isinstance(learner.replay, ReverbReplay)
+        self._replay, self._learner = learner.replay, learner
+        self._shared = exchange.Shared(policy)
+        self._replay.serve(
+            request.port or 0, request.listen_everywhere, exchange.tables(self._shared)
+        )
+        self._request = request
+        self._push_every_steps = schedule.push_every_steps
+        self._pushed_at = -schedule.push_every_steps
+        self._ticks: collections.deque[np.ndarray] = collections.deque()
+        self._owed_updates = 0
+
+    def advance(self, updates: np.ndarray) -> Chunk:
+        with server_must_answer():
+            if (steps := int(self.policy.env_steps)) >= self._pushed_at + self._push_every_steps:
+                self._connection.push(self._shared)
+                self._pushed_at = steps
+            ticks = self._take_ticks(len(updates))
+        self.policy.env_steps.assign_add(len(ticks) * self.env.batch_size)
+
+        learning = np.zeros([len(self.statistic_names), len(ticks)])
+        self._owed_updates += int(updates[: len(ticks)].sum())
+        # A report can arrive before its steps, which wait for the rest of their window.
+        if len(ticks) and self._owed_updates and self._replay.size():
+            learning[:, -1] = self._learner.update_eagerly(self._owed_updates)
+            self._owed_updates = 0
+        ended, *totals = ticks.swapaxes(0, 1)
+        return Chunk(
+            ended > 0,
+            dict(zip(self.total_names, totals, strict=True)),
+            dict(zip(self.statistic_names, learning, strict=True)),
+        )
+
+    def finish(self) -> None:
+        self._shared.is_finished.assign(True)
+        with server_must_answer():
+            self._connection.push(self._shared)
+        time.sleep(_FAREWELL_SECONDS)
+        self._connection.close()
+
+    @functools.cached_property
+    def _connection(self) -> exchange.Connection:
+        """Made on first use, since the server starts only when the replay is opened."""
+        connection = exchange.Connection(self._replay.address)
+        connection.push_settings(self._request.shared_with_actors())
+        return connection
+
+    def _take_ticks(self, most: int) -> np.ndarray:
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while not self._ticks and time.monotonic() < deadline:
+            if self._connection.counts().waiting_reports:
+                self._ticks.extend(self._connection.take_report())
+            else:
+                time.sleep(exchange.POLL_SECONDS)
+        ticks = [self._ticks.popleft() for _ in range(min(most, len(self._ticks)))]
+        return np.reshape(ticks, [-1, 1 + len(self.total_names), self.env.batch_size])

@@ -1,0 +1,85 @@
+"""The GPU's defaults, switched on by hand."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import pe_agents
+from networks import base
+from pe_agents import runtime
+from pe_agents.training import session
+from pe_agents.training.request import Request
+from tests import helpers
+
+ATARI = [*helpers.SMALL_ATARI, helpers.RING, "Experiment.replay_capacity = 100"]
+MIXED = "Experiment.mixed_precision = True"
+FULL = "Experiment.mixed_precision = False"
+
+
+def loss_and_gradients(gin_file, *bindings):
+    with session.prepared(Request.create(gin_file, [*ATARI, *bindings])) as trainer:
+        trainer.driver.restart(0)
+        trainer.driver.advance(np.zeros(16, int))
+        model, batch = trainer.q_network.model, trainer.replay.sample()
+        batch = batch._replace(next_time_step=batch.next_time_step._replace(reward=tf.ones([4])))
+        with tf.GradientTape() as tape:
+            loss = trainer.parts.agent.loss(batch, training=True).loss
+        gradients = tape.gradient(loss, model.trainable_weights)
+        convolution = [layer for layer in model.layers if "conv" in layer.name][-1]
+        return convolution.compute_dtype, float(loss), gradients
+
+
+@pytest.mark.parametrize("gin_file", ["swarm/atari.gin", "swarm/atari_cpu.gin"])
+def test_mixed_precision_agrees_with_float32(gin_file):
+    full_type, full_loss, full_gradients = loss_and_gradients(gin_file, FULL)
+    mixed_type, mixed_loss, mixed_gradients = loss_and_gradients(gin_file, MIXED)
+    assert (full_type, mixed_type) == ("float32", "bfloat16")
+    assert mixed_loss == pytest.approx(full_loss, rel=0.01)
+    for full, mixed in zip(full_gradients, mixed_gradients, strict=True):
+        assert mixed.dtype == tf.float32
+        assert tf.norm(mixed - full) < 0.15 * tf.norm(full)
+
+
+@pytest.mark.parametrize("layer", [base.Dense, lambda units: base.Conv2D(units, 1)])
+def test_a_bias_gradient_counts_past_256_in_bfloat16(layer):
+    with runtime.precision(mixed=True):
+        layer = layer(2)
+    with tf.GradientTape() as tape:
+        outputs = layer(tf.ones([32, 8, 8, 3]), training=True)
+    assert tape.gradient(outputs, layer.bias).numpy().tolist() == [2048, 2048]
+
+
+@pytest.mark.parametrize("has_it", [False, True])
+def test_mixed_precision_is_the_default_where_the_device_has_it(has_it, monkeypatch):
+    monkeypatch.setattr(runtime, "has_bfloat16", lambda _: has_it)
+    with session.prepared(Request.create("swarm/atari_cpu.gin", ATARI)) as trainer:
+        assert trainer.mixed_precision == has_it
+
+
+def test_the_whole_atari_update_is_one_xla_program_with_no_host_callback():
+    with session.prepared(Request.create("swarm/atari.gin", [*ATARI, MIXED])) as trainer:
+        spec = trainer.layout.transition_spec(4)
+        batch = tf.nest.map_structure(lambda x: tf.zeros(x.shape, x.dtype), spec)
+
+        @tf.function(jit_compile=True, autograph=False)
+        def update(*leaves):
+            return trainer.parts.agent.train(tf.nest.pack_sequence_as(batch, leaves))
+
+        program = update.experimental_get_compiler_ir(*tf.nest.flatten(batch))("hlo")
+    assert all(part in program for part in ("convolution(", "bf16[", " while("))  # The cover's.
+    assert not any(f" {op}(" in program for op in ("custom-call", "send", "recv", "outfeed"))
+
+
+def test_a_run_with_all_of_them_exports_float32(tmp_path):
+    bindings = [*ATARI, MIXED, "Experiment.jit_compile = True", "Experiment.prefetch = True"]
+    summary = pe_agents.train("swarm/atari_cpu.gin", bindings, steps=64, root_dir=tmp_path)
+    assert summary["updates"] == 6
+    graph = tf.saved_model.load(str(tmp_path / "policy")).signatures["serving_default"].graph
+    assert "DT_BFLOAT16" not in str(graph.as_graph_def())
+    saved = helpers.tensors(sorted((tmp_path / "checkpoints").iterdir())[-1] / "model")
+    assert set(helpers.weights(tmp_path).values()) <= set(saved.values())
+
+
+def test_a_network_whose_q_values_would_be_rounded_is_refused():
+    with pytest.raises(pe_agents.ConfigError, match="bfloat16"):
+        pe_agents.dry_run("bandit/vanilla.gin", MIXED)
