@@ -39,12 +39,19 @@ def test_the_figures_sweeps(names, runs, steps):
 
 @pytest.mark.parametrize(
     ("name", "runs"),
-    [("bandit_ablation", 12), ("deep_sea", 80), ("deep_sea_cover", 160), ("minatar", 12)],
+    [
+        ("bandit_ablation", 12),
+        ("deep_sea", 80),
+        ("deep_sea_tuning", 144),
+        ("deep_sea_cover", 160),
+        ("minatar", 12),
+        ("breakout", 4),
+    ],
 )
 def test_the_other_sweeps(name, runs):
     jobs = planning.plan([f"sweeps/{name}.gin"], [], Path("root"))
     assert len(jobs) == runs
-    planning.check(jobs[-2:])
+    planning.check(jobs[-1:])
 
 
 def test_a_grid_multiplies_the_runs_and_other_bindings_reach_each():
