@@ -2,9 +2,10 @@
 VENV := .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
+PEER := .venv-sb3
 DEMO_RUN := runs/demo
 
-.PHONY: install demo test lint constraints
+.PHONY: install demo test lint constraints benchmark-atari
 
 install: $(READY)
 
@@ -21,6 +22,15 @@ lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+benchmark-atari: $(READY) $(PEER)/.installed
+	$(BIN)/python -m benchmarks.atari_speed --peer_python=$(PEER)/bin/python
+
+$(PEER)/.installed: | $(BIN)/python
+	$(BIN)/python -m venv $(PEER)
+	$(PEER)/bin/python -m pip install --quiet torch==2.13.0 stable-baselines3==2.9.2 \
+		ale-py==0.12.1 opencv-python-headless
+	touch $@
 
 # Needs uv. Moves every pin to the newest version that pyproject.toml allows.
 constraints:
