@@ -7,11 +7,14 @@ from pe_agents.errors import suggestion
 
 COMMANDS = {
     "train": "train an agent, or resume its run",
+    "actor": "play for a learner in another process",
     "evaluate": "score a trained policy",
     "export": "write a trained policy as a SavedModel",
     "sweep": "train many runs, here, under Slurm or on Ray",
     "report": "turn run folders into plots and tables",
     "figures": "redraw the bandit paper's figures from runs",
+    "allocate": "split the next batch of an A/B/n test",
+    "backtest": "replay past A/B/n tests under each policy",
     "zoo": "list the trained models",
 }
 

@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from launch.__main__ import COMMANDS
 from tests import helpers
 
 PLAY_17_ARMS = """
@@ -72,7 +73,7 @@ def test_bad_input_gets_one_line(arguments, message, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("command", ["train", "evaluate", "export", "sweep", "report", "zoo"])
+@pytest.mark.parametrize("command", COMMANDS)
 def test_help_loads_no_tensorflow(command):
     result = python("-X", "importtime", "-m", "launch", command, "--help")
     assert result.returncode == 0

@@ -1,9 +1,12 @@
+import ast
+
 import numpy as np
 import pytest
 import tensorflow as tf
 
 import pe_agents
 from pe_agents import zoo
+from pe_agents.ab_tests import learned
 from tests import helpers
 
 PAPER = {"pe_pooling": 0.812, "pe_individual": 0.788, "pe_attention": 0.544, "vanilla": 0.546}
@@ -11,12 +14,17 @@ PAPER = {"pe_pooling": 0.812, "pe_individual": 0.788, "pe_attention": 0.544, "va
 
 def test_the_models_are_listed_with_their_scores_and_are_small():
     listing = helpers.run("zoo").stdout
-    assert set(zoo.models()) == {"bandit", *PAPER}
+    assert set(zoo.models()) == {"ab_test", "bandit", "pong", *PAPER}
     for name, model in zoo.models().items():
         assert all(text in listing for text in (name, model["score"], model["command"]))
-        assert sum(path.stat().st_size for path in zoo.folders()[name].path.rglob("*")) < 1e6
+        size = sum(path.stat().st_size for path in zoo.folders()[name].path.rglob("*"))
+        assert size < (1e7 if name == "pong" else 1e6)
     with pytest.raises(pe_agents.ConfigError, match="did you mean bandit"):
         zoo.load("bandits")
+    with pytest.raises(pe_agents.ConfigError, match="did you mean bandit"):
+        pe_agents.evaluate("bandits")
+    with pytest.raises(pe_agents.ConfigError, match="Only an equivariant network"):
+        pe_agents.evaluate("vanilla", "BernoulliBandit.num_arms = 5")
 
 
 def test_the_bandit_explores_only_while_there_is_time(tmp_path):
@@ -36,6 +44,19 @@ def test_the_bandit_plays_like_the_index_and_far_better_than_before_training():
     scores = pe_agents.evaluate("bandit", bindings, episodes=4000, untrained=True)
     regret = {name: values["regret"].mean() for name, values in scores.items()}
     assert regret["agent"] < 1.03 * regret["index"] < regret["untrained"]
+
+
+def test_allocate_knows_the_range_that_its_model_was_trained_on():
+    trained = zoo.models()["ab_test"]["environment_settings"]
+    ranges = {name: ast.literal_eval(text) for name, text in trained.items()}
+    ends = {name.removeprefix("AbTest."): (min(x), max(x)) for name, x in ranges.items()}
+    assert (ends["num_arms"], ends["base_rate"]) == (learned.ARMS, learned.BASE_RATES)
+    assert (ends["budget"], ends["num_batches"]) == (learned.BUDGETS, (2, learned.MAX_BATCHES))
+
+
+def test_pong_takes_the_lead():
+    scores = pe_agents.evaluate("pong", "Atari.max_episode_frames = 2_400", episodes=2)
+    assert scores["agent"]["return"].mean() >= 3  # Random play is 12 behind by then.
 
 
 @pytest.mark.parametrize("name", PAPER)

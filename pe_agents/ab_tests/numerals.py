@@ -1,0 +1,49 @@
+"""Counts as people write them."""
+
+import re
+import unicodedata
+from decimal import Decimal
+
+from pe_agents.ab_tests.counts import whole
+from pe_agents.errors import ConfigError
+
+# 1,234,567 or India's 12,34,567, and then perhaps ".00" with another mark.
+_GROUPED = re.compile(
+    r"""[1-9]\d{0,2} (?P<mark>[,.'’_\ ]) (?:\d{2,3}(?P=mark))* \d{3}
+    (?P<zeros> (?!(?P=mark)) [.,] 0+ )?""",
+    re.VERBOSE,
+)
+# Three digits with a zero in front, or three zeros after a mark, would be a group of thousands.
+_PLAIN = re.compile(r"(?!0\d\d$)\d+(?P<zeros>[.,](?!000$)0*)?")
+_SCIENTIFIC = re.compile(r"\d(?:[.,]\d+)?[eE]\+?\d{1,2}")
+_MAX_LENGTH = 40
+
+
+def is_text(cell: object) -> bool:
+    """Whether it is neither blank nor a number of any kind."""
+    return isinstance(cell, str) and not re.fullmatch(r"[-+\d,. ]*%?", cell)
+
+
+def could_be_a_fraction(cell: object) -> bool:
+    return isinstance(cell, str) and bool(re.fullmatch(r"\d{1,3}\.\d{3}", cell))
+
+
+def count(name: str, cell: object) -> int:
+    """Counts are whole, so a mark before three digits separates thousands in any locale."""
+    if cell == "":
+        raise ConfigError(f"{name} is blank")
+    if not isinstance(cell, str):
+        return whole(name, cell)
+    # A leading apostrophe is how a spreadsheet keeps digits as text.
+    text = unicodedata.normalize("NFKC", cell).removeprefix("'").removeprefix("+")
+    if len(text) <= _MAX_LENGTH and not any(x.isdigit() and not x.isdecimal() for x in cell):
+        if match := _GROUPED.fullmatch(text) or _PLAIN.fullmatch(text):
+            return whole(name, int(re.sub(r"\D", "", text.removesuffix(match["zeros"] or ""))))
+        if _SCIENTIFIC.fullmatch(text):
+            number = Decimal(text.replace(",", "."))
+            # A spreadsheet's E shows a rounded number, and R's e an exact one.
+            if "E" in text and number.as_tuple().exponent > 0:  # type: ignore[operator]
+                raise ConfigError(f"{name} is {cell!r}, which may be rounded: save all its digits")
+            return whole(name, float(number))
+    cause = "is negative" if re.match(r"[-−]\d", text) else "is not a whole number"
+    raise ConfigError(f"{name} {cause}: {cell[:_MAX_LENGTH]!r}")

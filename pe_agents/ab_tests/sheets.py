@@ -1,0 +1,107 @@
+"""A CSV, TSV or xlsx file as rows of cells."""
+
+import contextlib
+import csv
+import io
+import warnings
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import charset_normalizer
+
+from pe_agents.errors import ConfigError, one_line, suggestion
+
+_SEPARATORS = ",;\t|"
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_UNPACKED_FACTOR = 5  # How much larger than the limit a workbook may be when unpacked.
+
+
+class Sheet(NamedTuple):
+    """One way to read a file: a sheet of a workbook, or text split at one separator."""
+
+    name: str | None
+    rows: list[list[Any]]  # A workbook's numbers stay numbers. An empty cell is "".
+    fault: str | None = None  # What stopped the reading, after the last of `rows`.
+
+
+def read(path: Path, max_bytes: int, sheet_name: str | None) -> list[Sheet]:
+    """The kind of file is told from its content, not its name."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(max_bytes + 1)
+    except OSError as error:
+        raise ConfigError(f"cannot be read: {error.strerror}") from error
+    if len(data) > max_bytes:
+        raise ConfigError(f"is larger than the limit of {max_bytes / 1e6:g} MB")
+    if data.startswith(_ZIP):
+        return _workbook(data, max_bytes, sheet_name)
+    if data.startswith(_OLD_EXCEL):
+        raise ConfigError("is an old or encrypted Excel file: save it as plain xlsx, or as CSV")
+    if sheet_name is not None:
+        raise ConfigError("is not a workbook, so --sheet does not apply")
+    # Any amount of "mess" is allowed: a table is mostly digits and punctuation.
+    text = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=100).best()
+    if text is None or "\0" in str(text):
+        raise ConfigError("is not text in UTF-8, UTF-16 or Windows-1252: save it as UTF-8")
+    return [_split(str(text).lstrip("\ufeff"), separator) for separator in _SEPARATORS]
+
+
+def _split(text: str, separator: str) -> Sheet:
+    # Strict, or a quote left open would swallow the rows below it.
+    lines = io.StringIO(text, newline="")
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    rows = []
+    try:
+        for row in reader:
+            rows.append([cell.strip() for cell in row])
+    except csv.Error as error:
+        return Sheet(None, rows, f"row {len(rows) + 1}: check its quotation marks ({error})")
+    return Sheet(None, rows)
+
+
+def _workbook(data: bytes, max_bytes: int, sheet_name: str | None) -> list[Sheet]:
+    import openpyxl
+
+    with _as_damage():
+        unpacked = sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).infolist())
+        if unpacked > (limit := _UNPACKED_FACTOR * max_bytes):
+            raise ConfigError(f"unpacks to more than the limit of {limit / 1e6:g} MB")
+        book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
+        if sheet_name is None:
+            wanted = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+        elif sheet_name in book.sheetnames:
+            wanted = [book[sheet_name]]
+        else:
+            raise ConfigError(
+                f"has no sheet {sheet_name!r}{suggestion(sheet_name, book.sheetnames)}"
+            )
+
+        sheets, room = [], 2 * max_bytes
+        for sheet in wanted:
+            sheet.reset_dimensions()  # Some programs state a wrong size, which would cut rows off.
+            sheets.append(Sheet(sheet.title, []))
+            for row in sheet.iter_rows(values_only=True):
+                if (room := room - len(row) - 1) < 0:
+                    raise ConfigError(f"spans more than the limit of {2 * max_bytes:,} cells")
+                sheets[-1].rows.append([_cell(value) for value in row])
+        return sheets
+
+
+def _cell(value: Any) -> Any:
+    return "" if value is None else value.strip() if isinstance(value, str) else value
+
+
+@contextlib.contextmanager
+def _as_damage() -> Iterator[None]:
+    """A damaged workbook can raise nearly anything, and a sound one warns of its styles."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
+    except ConfigError:
+        raise
+    except Exception as error:
+        raise ConfigError(f"is not a readable xlsx file ({one_line(error)})") from error

@@ -1,0 +1,78 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from pe_agents import ConfigError
+from pe_agents.ab_tests import Prior, backtest, simulation
+from pe_agents.ab_tests.counts import Counts, checked
+from pe_agents.ab_tests.outcomes import Outcomes
+from pe_agents.ab_tests.simulation import EQUAL, INDEX, ORACLE, OURS, THOMPSON
+
+
+def turn(trials, successes, remaining, batch, copies=1):
+    counts = Counts(*(np.tile(x, [copies, 1]) for x in (trials, successes)))
+    sizes = (np.full(copies, x) for x in (remaining, batch))
+    return simulation.Turn(counts, *sizes, None, np.random.default_rng(0))
+
+
+def test_thompson_plays_each_arm_as_often_as_it_may_be_best():
+    given = simulation.thompson(turn([1, 0], [1, 0], 100, 7, copies=4000))
+    assert (given.sum(axis=1) == 7).all()
+    assert given.mean(axis=0) == pytest.approx([4, 3], abs=0.04)
+
+
+def test_the_simple_index_by_hand():
+    # Half of the budget is left. The indices are 0.6 + 0.011, and 0.5 + 0.354 / √(3 + given).
+    flat = Prior((1, 1), (1, 1), ())
+    given = simulation.simple_index(turn([998, 0], [599, 0], 998, 50)._replace(prior=flat))
+    assert given.tolist() == [[40, 10]]
+
+
+def test_outcomes_are_binomial_however_they_are_batched_and_alike_for_all_policies():
+    outcomes = Outcomes(np.full([20_000, 1], 0.1), np.full(20_000, 5000), np.random.default_rng(0))
+    totals = []
+    for batches in ([3000], [7, 0, 993, 1, 1999]):
+        counts = Counts(*np.zeros([2, 20_000, 1], int))
+        for batch in batches:
+            before, counts = counts, outcomes.after(counts, batch)
+            gained = counts.successes - before.successes
+            expected = stats.binom.stats(batch, 0.1)
+            assert (gained.mean(), gained.var()) == pytest.approx(expected, rel=0.05)
+        totals.append(counts.successes[:, 0])
+    assert np.corrcoef(totals)[0, 1] > 0.98
+
+
+def test_the_zoos_policy_beats_its_rivals_on_new_tests():
+    rng = np.random.default_rng(0)
+    rates = rng.uniform(0.005, 0.05, [300, 1]) * rng.lognormal(0, 0.3, [300, 6])
+    tests = [checked([3000] * 6, won) for won in rng.binomial(3000, rates)]
+    won = backtest.replay(tests, batches=10, repeats=4, seed=0)
+    assert won.index.tolist() == list(range(300))
+    np.testing.assert_allclose(won[ORACLE], [6 * test.successes.max() for test in tests])
+    np.testing.assert_allclose(won[EQUAL], [test.successes.sum() for test in tests])
+    leads = backtest.lifts(won, over=OURS)
+    assert leads.loc[THOMPSON, "high"] < -1.5
+    assert leads.loc[INDEX, "high"] < 0
+
+
+def test_it_says_plainly_when_another_policy_wins():
+    noise = np.tile([1, -1], 10)
+    won = {EQUAL: 100, THOMPSON: 115 + noise / 9, INDEX: 110.1 + noise, OURS: 110, ORACLE: 130}
+    assert backtest.verdicts(pd.DataFrame(won)) == [
+        "ab_test beats equal split, by 10.00 points.",
+        "Thompson beats ab_test, by 5.00 points.",
+        "These tests cannot tell ab_test from simple index.",
+    ]
+
+
+def test_tests_without_a_choice_are_left_out_and_too_few_are_refused():
+    tests = {"one": checked([9, 0], [1, 0]), "two": checked([9, 0, 8], [1, 0, 2])}
+    (kept,), notes = backtest.usable(tests)
+    assert (kept.trials.tolist(), len(notes)) == ([9, 8], 2)
+    assert backtest.fallbacks([kept, checked([500, 500], [400, 420])], 20) == [
+        "1 of 2 tests have a budget under 100 trials, where ab_test is Thompson sampling",
+        "1 of 2 tests have a rate over 50%, where ab_test is Thompson sampling",
+    ]
+    with pytest.raises(ConfigError, match="needs 4 tests"):
+        backtest.replay([kept], 20, None, 0)

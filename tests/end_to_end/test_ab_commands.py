@@ -1,0 +1,70 @@
+import csv
+import json
+
+import numpy as np
+
+from tests import helpers
+
+SIZES = ["--remaining=20,000", "--batch=1001"]
+
+
+def write_history(path):
+    won = np.random.default_rng(0).integers(10, 40, [12, 3])
+    rows = [f"t{test},2000,{x}\n" for test, arms in enumerate(won) for x in arms]
+    path.write_text("".join(["experiment,views,clicks\n", *rows]))
+
+
+def test_allocate_gives_one_answer_in_each_format_and_row_order(tmp_path):
+    rows = ["b;1.200;18", "=1+1;1.200;18", "red\x1b[31m;1.180;4"]
+    (tmp_path / "one.csv").write_text("\n".join(["Variant;Seen;Clicks", *rows, "Total;3580;40"]))
+    (tmp_path / "other.csv").write_text("\n".join(["Variant;Seen;Clicks", *rows[::-1]]))
+
+    def allocate(name, form):
+        flags = [f"--counts={name}.csv", f"--format={form}", "--trials_column=seen", *SIZES]
+        return helpers.run("allocate", *flags, "--min_share=0.0999", cwd=tmp_path)
+
+    as_json = allocate("one", "json")
+    result = json.loads(as_json.stdout)
+    given = [(arm["arm"], arm["allocation"]) for arm in result["arms"]]
+    assert given == [("b", 450), ("=1+1", 451), ("red\x1b[31m", 100)]
+    assert (result["policy"], result["arms"][0]["rate"]) == ("ab_test", 0.015)
+    assert as_json.stderr.splitlines() == [
+        "note: row 2: the dot in 1.200 was read as separating thousands",
+        "note: row 5 is a total, and was left out",
+    ]
+
+    as_csv = csv.DictReader(allocate("other", "csv").stdout.splitlines())
+    given = [(row["arm"], row["allocation"]) for row in as_csv]
+    assert given == [("red [31m", "100"), ("'=1+1", "451"), ("b", "450")]
+
+    table = allocate("other", "table")
+    assert table.stdout.splitlines()[3].split() == [
+        *("b", "450", "45.0%", "1,200", "18", "1.50%"),
+        *("0.96%", "to", "2.36%", "50.0%", "0.202%"),
+    ]
+
+
+def test_allocate_names_a_size_that_is_no_count(tmp_path):
+    flags = ["--counts=now.csv", "--remaining=20000", "--batch=2.5"]
+    result = helpers.run("allocate", *flags, cwd=tmp_path, status=2)
+    assert result.stderr == "error: --batch is not a whole number: '2.5'\n"
+
+
+def test_allocate_takes_a_history_and_loads_no_tf_agents(tmp_path):
+    write_history(tmp_path / "past.csv")
+    (tmp_path / "now.csv").write_text("arm,n,wins\nA,1000,900\nB,1000,880\n")
+    flags = ["--counts=now.csv", "--history=past.csv", "--trials_column=n", "--verbose", *SIZES]
+    result = helpers.run("allocate", *flags, cwd=tmp_path, env={"PYTHONPROFILEIMPORTTIME": "1"})
+    assert "note: this test has a rate over 50%" in result.stderr
+    assert " tensorflow\n" in result.stderr
+    assert not any(name in result.stderr for name in ("tf_agents", "reverb"))
+
+
+def test_backtest_prints_a_verdict_and_its_caution_and_draws_a_plot(tmp_path):
+    write_history(tmp_path / "past.csv")
+    result = helpers.run("backtest", "--history=past.csv", "--repeats=20", cwd=tmp_path)
+    assert all(text in result.stdout for text in ("ab_test beats equal split", "flatters"))
+    report = tmp_path / "reports/backtest"
+    assert (report / "backtest.png").read_bytes().startswith(b"\x89PNG")
+    lifts = [float(row["lift_value"]) for row in helpers.rows(report, "backtest.csv")]
+    assert 0 == lifts[0] < min(lifts[1:-1]) <= max(lifts[1:-1]) < lifts[-1]
