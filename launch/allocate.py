@@ -27,9 +27,11 @@ flags.adopt_module_key_flags(table_flags)
 def main() -> None:
     from pe_agents.ab_tests import advice
 
-    remaining, batch = (numerals.count(f"--{x.name}", x.value) for x in (REMAINING, BATCH))
+    sizes = [(f"--{flag.name}", flag.value) for flag in (REMAINING, BATCH)]
+    remaining, batch = (numerals.count(*size) for size in sizes)
     hints, prior = table_flags.hints(), None
     test = reading.read_counts(Path(COUNTS.value), dataclasses.replace(hints, test=None))
+    test.notes.extend(numerals.dot_notes(sizes))
     if HISTORY.value is not None:
         history = reading.read_history(
             Path(HISTORY.value), dataclasses.replace(hints, sheet=None, are_optional=True)

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from decimal import Decimal
 
 from pe_agents.ab_tests.counts import whole
@@ -24,8 +25,12 @@ def is_text(cell: object) -> bool:
     return isinstance(cell, str) and not re.fullmatch(r"[-+\d,. ]*%?", cell)
 
 
-def could_be_a_fraction(cell: object) -> bool:
-    return isinstance(cell, str) and bool(re.fullmatch(r"\d{1,3}\.\d{3}", cell))
+def dot_notes(cells: Iterable[tuple[str, object]]) -> list[str]:
+    """A note on the first count that could also be a fraction. Each comes with its place."""
+    for place, cell in cells:
+        if isinstance(cell, str) and re.fullmatch(r"\d{1,3}\.\d{3}", cell):
+            return [f"{place}: the dot in {cell} was read as separating thousands"]
+    return []
 
 
 def count(name: str, cell: object) -> int:

@@ -41,9 +41,8 @@ def read(header: Header) -> tuple[list[Row], list[str]]:
             rows.append(_row(number, cells, header))
     if not rows:
         raise ConfigError(f"there are no counts below the header in row {header.row + 1}")
-    counts = ((n, body[n][header.columns[role]]) for n in body for role in ("trials", "successes"))
-    if dotted := next((pair for pair in counts if numerals.could_be_a_fraction(pair[1])), None):
-        notes.append(f"row {dotted[0]}: the dot in {dotted[1]} was read as separating thousands")
+    columns = [header.columns[role] for role in ("trials", "successes")]
+    notes += numerals.dot_notes((f"row {n}", body[n][column]) for n in body for column in columns)
     return rows, notes
 
 

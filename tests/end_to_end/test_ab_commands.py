@@ -5,7 +5,7 @@ import numpy as np
 
 from tests import helpers
 
-SIZES = ["--remaining=20,000", "--batch=1001"]
+SIZES = ["--remaining=20,000", "--batch=1.001"]
 
 
 def write_history(path):
@@ -31,6 +31,7 @@ def test_allocate_gives_one_answer_in_each_format_and_row_order(tmp_path):
     assert as_json.stderr.splitlines() == [
         "note: row 2: the dot in 1.200 was read as separating thousands",
         "note: row 5 is a total, and was left out",
+        "note: --batch: the dot in 1.001 was read as separating thousands",
     ]
 
     as_csv = csv.DictReader(allocate("other", "csv").stdout.splitlines())
