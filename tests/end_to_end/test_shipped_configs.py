@@ -24,6 +24,8 @@ RUNS = [
     (["bandit/tuned.gin", "bandit/demo.gin", "bandit/swarm.gin"], SMALL_TUNED, BANDIT, (2, 5, 10)),
     (["swarm/atari.gin", "agents/double.gin"], SMALL_ATARI, FRAMES, (2, 1, 4)),
     (["swarm/atari.gin", "agents/swarm.gin"], SMALL_ATARI, FRAMES, (2, 5, 4)),
+    (["swarm/atari.gin", "agents/bootstrapped.gin"], SMALL_ATARI, FRAMES, (2, 5, 4)),
+    (["swarm/atari.gin", "agents/voting.gin"], SMALL_ATARI, FRAMES, (2, 5, 4)),
     (["swarm/atari_cpu.gin", "agents/bootstrapped.gin"], SMALL_RING, FRAMES, (2, 5, 6)),
     (["swarm/atari_cpu.gin", "agents/voting.gin"], SMALL_RING, FRAMES, (2, 5, 6)),
     (["swarm/gym.gin"], SMALL_GYM, VECTOR, (2, 5, 2)),

@@ -51,7 +51,7 @@ def test_the_figures_sweeps(names, runs, steps):
 def test_the_other_sweeps(name, runs):
     jobs = planning.plan([f"sweeps/{name}.gin"], [], Path("root"))
     assert len(jobs) == runs
-    planning.check(jobs[-1:])
+    planning.check(jobs[-2:])
 
 
 def test_a_grid_multiplies_the_runs_and_other_bindings_reach_each():
