@@ -21,6 +21,7 @@ SEED = flags.DEFINE_integer("seed", 0, "Picks the tests.", lower_bound=0)
 _RATES = (0.002, 0.05, 0.3)
 _MIXES = {"arms": (2, 4, 10, 30), "batches": (3, 20, 60), "budget": (1_000, 30_000, 1_000_000)}
 _SPREADS = (0.05, 0.6)
+_RIVALS = (simulation.THOMPSON, simulation.INDEX)
 
 
 def draw_rates(rng: np.random.Generator, base: float, tests: int, arms: int) -> np.ndarray:
@@ -46,10 +47,14 @@ def lifts(tests: int, seed: int) -> pd.DataFrame:
     return pd.concat(rows)
 
 
+def lead_over(rival: str, table: pd.DataFrame) -> statistics.Estimate:
+    return statistics.mean((table[simulation.OURS] - table[rival]).to_numpy())
+
+
 def summary(table: pd.DataFrame) -> dict[str, str]:
     row = {name: f"{table[name].mean():.2f}" for name in [*simulation.POLICIES, simulation.ORACLE]}
-    for rival in (simulation.THOMPSON, simulation.INDEX):
-        lead = statistics.mean((table[simulation.OURS] - table[rival]).to_numpy())
+    for rival in _RIVALS:
+        lead = lead_over(rival, table)
         row[f"lead over {rival}"] = f"{lead.value:+.2f} ± {lead.error:.2f}"
     return row
 
@@ -62,11 +67,8 @@ def report(table: pd.DataFrame) -> None:
         f"Lift in percent, on {len(table):,} tests. Leads are {simulation.OURS}'s, without history."
     )
     print(pd.DataFrame.from_dict(rows, orient="index").to_string())
-    for rival in (simulation.THOMPSON, simulation.INDEX):
-        mixes = table.groupby(["rate", *_MIXES])
-        leads = {
-            key: statistics.mean((x[simulation.OURS] - x[rival]).to_numpy()) for key, x in mixes
-        }
+    for rival in _RIVALS:
+        leads = {key: lead_over(rival, own) for key, own in table.groupby(["rate", *_MIXES])}
         behind = {key: lead for key, lead in leads.items() if lead.high < 0}
         ahead = sum(lead.low > 0 for lead in leads.values())
         print(

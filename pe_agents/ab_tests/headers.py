@@ -10,7 +10,7 @@ from pe_agents.ab_tests.sheets import Sheet
 from pe_agents.errors import ConfigError
 
 _MAX_ROWS_ABOVE = 100
-_COUNTS = ("trials", "successes")
+COUNT_ROLES = ("trials", "successes")
 # Each may also be plural, and have the words of _FILLERS around it.
 _USUAL_NAMES = {
     "trials": "trial, visitor, visit, impression, view, pageview, page view, session, user, "
@@ -76,7 +76,7 @@ def find(sheets: Sequence[Sheet], hints: Hints) -> Header:
         matches = _matches(role, header.cells, hints)
         if role == "test":  # Two tests may share a name, but not an id.
             matches.sort(key=lambda i: not _folded(header.cells[i]).endswith("id"))
-        if len(matches) > 1 and role in _COUNTS:
+        if len(matches) > 1 and role in COUNT_ROLES:
             raise ConfigError(
                 f"row {row + 1}: {_listed([header.cells[i] for i in matches])} could each be the "
                 f"{role}: choose one with --{role}_column"
@@ -92,7 +92,7 @@ def find(sheets: Sequence[Sheet], hints: Hints) -> Header:
 
 def _header_row(sheet: Sheet, hints: Hints) -> int | None:
     for row, cells in enumerate(sheet.rows[: _MAX_ROWS_ABOVE + 1]):
-        trials, successes = (_matches(role, cells, hints) for role in _COUNTS)
+        trials, successes = (_matches(role, cells, hints) for role in COUNT_ROLES)
         if trials and successes and not _labels_a_number(cells, trials[0]):
             return row
     return None
@@ -112,7 +112,7 @@ def _matches(role: str, cells: Sequence[Any], hints: Hints) -> list[int]:
         if named or not hints.are_optional:
             return named
     taken = {_folded(name) for other in _USUAL_NAMES if (name := getattr(hints, other))}
-    fillers = _FILLERS if role in _COUNTS else _FILLERS | _NAME_FILLERS
+    fillers = _FILLERS if role in COUNT_ROLES else _FILLERS | _NAME_FILLERS
     keys = {
         i: _key(cell, fillers)
         for i, cell in enumerate(cells)

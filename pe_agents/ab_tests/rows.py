@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from pe_agents.ab_tests import numerals
 from pe_agents.ab_tests.counts import require_possible
-from pe_agents.ab_tests.headers import Header
+from pe_agents.ab_tests.headers import COUNT_ROLES, Header
 from pe_agents.errors import ConfigError, blaming
 
 # "Total", "Grand total:" and "Total (all variants)", but not the headline "Total Recall".
@@ -41,7 +41,7 @@ def read(header: Header) -> tuple[list[Row], list[str]]:
             rows.append(_row(number, cells, header))
     if not rows:
         raise ConfigError(f"there are no counts below the header in row {header.row + 1}")
-    columns = [header.columns[role] for role in ("trials", "successes")]
+    columns = [header.columns[role] for role in COUNT_ROLES]
     notes += numerals.dot_notes((f"row {n}", body[n][column]) for n in body for column in columns)
     return rows, notes
 
@@ -83,7 +83,7 @@ def _says_total(cells: list[Any]) -> bool:
 def _row(number: int, cells: list[Any], header: Header) -> Row:
     by_role = {role: cells[i] if i < len(cells) else "" for role, i in header.columns.items()}
     counts = []
-    for role in ("trials", "successes"):
+    for role in COUNT_ROLES:
         if by_role[role] == "" and header.sheet.name is not None:
             raise ConfigError(
                 f"{header.title(role)!r} is blank, or a formula that no spreadsheet has yet saved"

@@ -22,10 +22,10 @@ def evaluate(
     run: Path,
     gin_params: str | Sequence[str],
     episodes: int | None,
-    seed: int = 0,
-    untrained: bool = False,
-    video_path: Path | None = None,
-    video_steps: int = 1,
+    seed: int,
+    untrained: bool,
+    video_path: Path | None,
+    video_steps: int,
 ) -> dict[str, Scores]:
     if video_path is not None:
         video.require_valid(video_path, video_steps)
