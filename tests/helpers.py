@@ -2,6 +2,7 @@
 
 import csv
 import os
+import socket
 import subprocess
 import sys
 import time
@@ -32,6 +33,12 @@ RING = "Experiment.replay = @RingReplay"
 
 def flags(bindings):
     return [f"--gin_param={binding}" for binding in bindings]
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
 
 
 def start(command, *arguments, env=(), **options):

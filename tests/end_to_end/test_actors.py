@@ -1,7 +1,6 @@
 """A learner and its actors, each in a process of its own."""
 
 import json
-import socket
 
 import pytest
 
@@ -16,9 +15,7 @@ CONFIG = ["--gin_file=swarm/gym.gin", *helpers.flags(BINDINGS)]
 
 @pytest.fixture
 def port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    return helpers.free_port()
 
 
 @pytest.fixture

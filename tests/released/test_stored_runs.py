@@ -1,0 +1,74 @@
+"""Runs stored by earlier releases open in this one. Never rewrite these fixtures.
+
+Each format's `next_rows.json` has the row that its own release logged 40 steps later,
+for the runs that repeat exactly.
+"""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import pe_agents
+from pe_agents.replay import reverb_replay
+from pe_agents.training.run_folder import FORMAT_VERSION
+from tests import helpers
+
+FIXTURES = sorted(path.parent for path in helpers.ROOT.glob("tests/fixtures/*/*/summary.json"))
+
+
+def test_there_are_fixtures_for_the_current_format():
+    assert f"format{FORMAT_VERSION}" in {path.parent.name for path in FIXTURES}
+
+
+def some_inputs(export):
+    _, specs = (
+        tf.saved_model.load(str(export)).signatures["serving_default"].structured_input_signature
+    )
+    inputs = {}
+    for name, spec in specs.items():
+        shape = [size or 3 for size in spec.shape]
+        counts = np.arange(np.prod(shape), 0, -1, spec.dtype.as_numpy_dtype).reshape(shape)
+        inputs[name] = counts * {"trials": 3, "remaining": 50}.get(name, 1)
+    return inputs
+
+
+def resume(run, steps):
+    config = run / "config.gin"
+    if "remote_actors = True" not in config.read_text():
+        return pe_agents.train(config, steps=steps, root_dir=run)
+    port = helpers.free_port()
+    actor = helpers.start("actor", f"--gin_file={config}", f"--server=127.0.0.1:{port}")
+    try:
+        return pe_agents.train(config, steps=steps, root_dir=run, port=port)
+    finally:
+        actor.kill()
+        actor.communicate()
+
+
+@pytest.mark.parametrize("fixture", FIXTURES, ids=lambda path: f"{path.parent.name}/{path.name}")
+def test_it_exports_reports_and_resumes(fixture, tmp_path):
+    if any(fixture.glob("checkpoints/*/replay/DONE")) and not reverb_replay.AVAILABLE:
+        pytest.skip("Reverb has no wheel here")
+    run = shutil.copytree(fixture, tmp_path / "run")
+    stored_rows = helpers.rows(run)
+
+    (run / "policy").rename(tmp_path / "stored")  # So that the export is built anew.
+    pe_agents.export(run, tmp_path / "export")
+    inputs = some_inputs(tmp_path / "stored")
+    then, now = (helpers.serve(tmp_path / name, **inputs) for name in ("stored", "export"))
+    for name, values in then.items():
+        assert np.isfinite(values).all()
+        np.testing.assert_allclose(now[name], values, rtol=1e-5)
+    assert pe_agents.report(run, tmp_path / "report") == []
+
+    steps = int(stored_rows[-1]["env_steps"]) + 40
+    summary = resume(run, steps)
+    assert summary["env_steps"] == steps
+    assert summary["updates"] > int(stored_rows[-1]["updates"])
+    *rows, last = helpers.rows(run)
+    assert rows == stored_rows
+    expected = json.loads((fixture.parent / "next_rows.json").read_text()).get(fixture.name, {})
+    assert {name: float(last[name]) for name in expected} == pytest.approx(expected, rel=1e-3)
