@@ -12,7 +12,8 @@ import pandas as pd
 from absl import flags
 
 from launch import cli
-from pe_agents.ab_tests import fit_prior, simulation
+from pe_agents.ab_tests import fit_prior
+from pe_agents.ab_tests.backtest import simulation
 from pe_agents.analysis import statistics
 
 TESTS = flags.DEFINE_integer("tests", 200, "For each mix.", lower_bound=2)

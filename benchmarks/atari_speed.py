@@ -22,7 +22,7 @@ from absl import flags
 import pe_agents
 from launch import cli
 from pe_agents import ConfigError, runtime
-from pe_agents.training.request import Request
+from pe_agents.config.request import Request
 
 if TYPE_CHECKING:
     from pe_agents.training.assembly import Trainer

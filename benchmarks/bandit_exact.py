@@ -16,7 +16,7 @@ SIZES = flags.DEFINE_list("sizes", "2x100,3x30,5x20,10x20,10x30", "Arms x rounds
 
 def row(arms: int, rounds: int) -> dict[str, str]:
     from pe_agents.bandits import exact_regret, finite_horizon, optimal_regret
-    from pe_agents.training import trained
+    from pe_agents.evaluation import trained
 
     def by_index(observation: np.ndarray) -> np.ndarray:
         states = finite_horizon.position(*np.moveaxis(observation.astype(int), -1, 0))

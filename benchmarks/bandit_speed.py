@@ -33,8 +33,8 @@ def usual_speed(steps: int = 2_000) -> float:
     from tf_agents.replay_buffers.tf_uniform_replay_buffer import TFUniformReplayBuffer
     from tf_agents.utils import common
 
+    from pe_agents.config.request import Request
     from pe_agents.training import session
-    from pe_agents.training.request import Request
 
     with session.prepared(Request.create(GIN_FILE.value)) as trainer:
         agent, env = trainer.parts.agent, trainer.env

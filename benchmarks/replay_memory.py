@@ -49,8 +49,8 @@ def random_play(trainer: "Trainer") -> Iterator[int]:
 
 def main() -> None:
     runtime.load_libraries()
+    from pe_agents.config.request import Request
     from pe_agents.training import session
-    from pe_agents.training.request import Request
 
     sizes = [int(size) for size in SIZES.value]
     bindings = [f"Experiment.replay_capacity = {sizes[-1]}", "Schedule.warmup_steps = 0"]

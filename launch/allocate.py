@@ -9,7 +9,8 @@ from pathlib import Path
 from absl import flags
 
 from launch import cli, table_flags
-from pe_agents.ab_tests import fit_prior, numerals, reading
+from pe_agents.ab_tests import fit_prior, reading
+from pe_agents.ab_tests.reading import numerals
 
 COUNTS = flags.DEFINE_string(
     "counts", None, "CSV, TSV or xlsx: each arm's name, trials and successes.", required=True

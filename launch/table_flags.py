@@ -4,7 +4,7 @@ import sys
 
 from absl import flags
 
-from pe_agents.ab_tests.headers import Hints
+from pe_agents.ab_tests.reading.headers import Hints
 
 _COLUMNS = {
     role: flags.DEFINE_string(f"{role}_column", None, f"The title of the column of {what}.")

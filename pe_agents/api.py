@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pe_agents import runtime, sweeps
+from pe_agents.config.request import PathLike, Request, as_strings
 from pe_agents.errors import ConfigError, require_integer, require_number
 from pe_agents.sweeps import executors, planning
-from pe_agents.training.request import PathLike, Request, as_strings
 
 if TYPE_CHECKING:
     import numpy as np
@@ -138,7 +138,7 @@ def evaluate(
         For "agent", "untrained" and each yardstick, each score (such as "return") of each episode.
     """
     runtime.load_libraries()
-    from pe_agents.training import trained
+    from pe_agents.evaluation import trained
 
     gif = None if video is None else Path(video)
     return trained.evaluate(Path(policy), gin_params, episodes, seed, untrained, gif, video_steps)
@@ -147,7 +147,7 @@ def evaluate(
 def export(policy: PathLike, output: PathLike) -> None:
     """Writes a run's latest weights as a SavedModel to the new folder `output`."""
     runtime.load_libraries()
-    from pe_agents.training import trained
+    from pe_agents.evaluation import trained
 
     trained.export(Path(policy), Path(output))
 

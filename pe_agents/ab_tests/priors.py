@@ -76,7 +76,7 @@ def _fit_beta(counts: Counts) -> tuple[float, float]:
 def _fit_spreads(tests: list[Counts]) -> tuple[float, ...]:
     """The mixture's weights, by expectation-maximisation."""
     runtime.load_tensorflow()
-    from pe_agents.rules import beliefs
+    from pe_agents.ab_tests import beliefs
 
     logs = np.concatenate(
         [beliefs.spread_log_likelihoods(*np.asarray(x, np.float32)) for _, x in by_size(tests)]

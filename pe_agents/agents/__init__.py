@@ -1,9 +1,9 @@
 """TF-Agents networks, policies and agents."""
 
+from pe_agents import moved
 from pe_agents.agents.backups import SampledBackup
 from pe_agents.agents.ensemble import EnsembleAgent, Rules
 from pe_agents.agents.policies import CollectPolicy, EvaluationPolicy, Exploration
-from pe_agents.agents.posterior_backup import PosteriorBackup
 from pe_agents.agents.q_network import QNetwork
 
 __all__ = [
@@ -11,8 +11,9 @@ __all__ = [
     "EnsembleAgent",
     "EvaluationPolicy",
     "Exploration",
-    "PosteriorBackup",
     "QNetwork",
     "Rules",
     "SampledBackup",
 ]
+_moved_names, __getattr__ = moved.reexports(__name__)
+__all__ += _moved_names

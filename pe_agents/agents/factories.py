@@ -14,12 +14,12 @@ from tf_agents.trajectories import TimeStep
 from tf_agents.typing import types
 
 from networks.ensembles import NetworkFactory, separately, with_priors
+from pe_agents.ab_tests.learning.policy import SplitPolicy
+from pe_agents.ab_tests.learning.rollouts import RolloutAgent, Rollouts
 from pe_agents.agents.backups import Backup, SampledBackup
 from pe_agents.agents.ensemble import EnsembleAgent, Rules
 from pe_agents.agents.policies import CollectPolicy, EvaluationPolicy, Exploration
 from pe_agents.agents.q_network import QNetwork
-from pe_agents.agents.rollouts import RolloutAgent, Rollouts
-from pe_agents.agents.split_policy import SplitPolicy
 from pe_agents.errors import ConfigError, require_bool, require_number
 from pe_agents.rules import Rule, greedy_actions
 

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from pe_agents.errors import ConfigError, one_line, suggestion
-from pe_agents.training.run_folder import RunFolder
+from pe_agents.runs.folder import RunFolder
 
 
 @dataclasses.dataclass(frozen=True)

@@ -11,7 +11,7 @@ from tf_agents.trajectories import PolicyStep, TimeStep
 
 from pe_agents.agents.policies import SeededPolicy
 from pe_agents.bandits import finite_horizon
-from pe_agents.envs import BernoulliBandit
+from pe_agents.bandits.environment import BernoulliBandit
 from pe_agents.errors import ConfigError
 
 _configurable = gin.configurable(module="pe_agents", denylist=["env"])

@@ -13,9 +13,9 @@ from typing import Any, Protocol
 
 import psutil
 
+from pe_agents import signals
 from pe_agents.errors import ConfigError, Interrupted, one_line, require_integer, require_number
 from pe_agents.sweeps.job import POLL_SECONDS, Job
-from pe_agents.training import signals
 
 Outcomes = Iterator[tuple[Job, str | None]]  # Each job as it ends, with the cause of its failure.
 

@@ -9,10 +9,10 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
+from pe_agents import signals
+from pe_agents.config.request import Request
 from pe_agents.errors import ConfigError
-from pe_agents.training import signals
-from pe_agents.training.request import Request
-from pe_agents.training.run_folder import RunFolder
+from pe_agents.runs.folder import RunFolder
 
 _THREAD_VARIABLES = ("TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS", "OMP_NUM_THREADS")
 POLL_SECONDS = 0.2

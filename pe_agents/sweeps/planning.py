@@ -12,10 +12,10 @@ from typing import Any
 from gin import config_parser
 
 from pe_agents import runtime
+from pe_agents.config import gin_text
+from pe_agents.config.request import Request, digest, slug
 from pe_agents.errors import ConfigError, suggestion
 from pe_agents.sweeps.job import Job
-from pe_agents.training import gin_text
-from pe_agents.training.request import Request, digest, slug
 
 MAX_RUNS = 100_000
 

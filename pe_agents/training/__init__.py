@@ -1,1 +1,1 @@
-"""The run: its config, loop, drivers, evaluation and folder. `pe_agents.api` is the way in."""
+"""A training run: its assembly, loop and checkpoints. `pe_agents.api` is the way in."""

@@ -13,15 +13,9 @@ from networks.torsos import is_image
 from pe_agents import envs, runtime, seeds
 from pe_agents.agents import Exploration
 from pe_agents.agents.factories import AgentParts, Ingredients, TrainedPolicy
-from pe_agents.envs import Environment, TensorEnvironment
-from pe_agents.errors import ConfigError, one_line, require_number
-from pe_agents.replay import Layout, Replay, ReverbReplay, RingReplay, reverb_replay
-from pe_agents.training import config, saved_model
-from pe_agents.training.drivers import Driver, make_driver
-from pe_agents.training.evaluation import Evaluator
-from pe_agents.training.learner import Learner
-from pe_agents.training.request import Request
-from pe_agents.training.settings import (
+from pe_agents.config import loading
+from pe_agents.config.request import Request
+from pe_agents.config.settings import (
     Checkpoints,
     EnvironmentSource,
     Evaluation,
@@ -29,6 +23,13 @@ from pe_agents.training.settings import (
     Logging,
     Schedule,
 )
+from pe_agents.envs import Environment, TensorEnvironment
+from pe_agents.errors import ConfigError, one_line, require_number
+from pe_agents.evaluation import saved_model
+from pe_agents.evaluation.scoring import Evaluator
+from pe_agents.replay import Layout, Replay, ReverbReplay, RingReplay, reverb_replay
+from pe_agents.training.drivers import Driver, make_driver
+from pe_agents.training.learner import Learner
 
 _MAX_HOSTED_EVALUATION_ENVS = 16
 _MAX_COMPILED_EVALUATION_ENVS = 2_000
@@ -48,7 +49,7 @@ class Player:
         resources.enter_context(tf.device(self.device))
 
         keras.utils.set_random_seed(seeds.derive(experiment.seed, "weights"))
-        with config.recording_reads() as self.env_settings:
+        with loading.recording_reads() as self.env_settings:
             self.env = self._environment(experiment.environment, experiment.num_envs)
         self.is_compiled = isinstance(self.env, TensorEnvironment)
         self.optimizer = optimizer = experiment.optimizer()

@@ -9,10 +9,10 @@ import tensorflow as tf
 
 from pe_agents import seeds
 from pe_agents.errors import ConfigError, RunError, one_line
-from pe_agents.training import files
+from pe_agents.runs import files
+from pe_agents.runs.folder import RunFolder
 from pe_agents.training.assembly import Trainer
 from pe_agents.training.progress import Progress
-from pe_agents.training.run_folder import RunFolder
 
 MODEL = "model"
 _REPLAY = "replay"

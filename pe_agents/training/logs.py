@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from pe_agents.training import files
-from pe_agents.training.run_folder import RunFolder
+from pe_agents.runs import files
+from pe_agents.runs.folder import RunFolder
 
 
 class Logs:

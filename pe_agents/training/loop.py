@@ -11,10 +11,10 @@ import numpy as np
 import tqdm
 
 from pe_agents.errors import Interrupted
+from pe_agents.runs.folder import RunFolder
 from pe_agents.training import checkpoints
 from pe_agents.training.assembly import Trainer
 from pe_agents.training.logs import Logs
-from pe_agents.training.run_folder import RunFolder
 
 
 class Loop:

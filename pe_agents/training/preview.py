@@ -6,18 +6,19 @@ import psutil
 import tensorflow as tf
 
 from pe_agents import runtime
+from pe_agents.config import loading
+from pe_agents.config.request import Request
 from pe_agents.errors import ConfigError
-from pe_agents.training import config, session
+from pe_agents.training import session
 from pe_agents.training.assembly import Trainer
 from pe_agents.training.drivers import checked_step
-from pe_agents.training.request import Request
 
 _TRIAL_STEPS = 200
 
 
 def describe(request: Request) -> str:
     with session.prepared(request) as trainer:
-        with config.as_config_errors():
+        with loading.as_config_errors():
             frames = _play_at_random(trainer)
         env, replay, actions = trainer.env, trainer.replay, trainer.env.action_spec()
         replay_bytes = replay.estimate_bytes(frames)

@@ -12,14 +12,15 @@ import gin
 import tensorflow as tf
 
 import pe_agents
-from pe_agents import runtime
+from pe_agents import runtime, signals
+from pe_agents.config import loading
+from pe_agents.config.request import FREE_TO_CHANGE, Request
+from pe_agents.config.settings import Experiment
 from pe_agents.errors import ConfigError, EnvironmentFault, Interrupted, RunError, one_line
-from pe_agents.training import config, files, signals
+from pe_agents.runs import files
+from pe_agents.runs.folder import RunFolder
 from pe_agents.training.assembly import Trainer
 from pe_agents.training.loop import Loop
-from pe_agents.training.request import FREE_TO_CHANGE, Request
-from pe_agents.training.run_folder import RunFolder
-from pe_agents.training.settings import Experiment
 
 _PACKAGES = ("tensorflow", "keras", "tf-agents", "dm-reverb", "gymnasium", "ale-py", "numpy")
 _TO_GO_ON = {
@@ -33,10 +34,10 @@ _TO_GO_ON = {
 def prepared(request: Request) -> Iterator[Trainer]:
     """The requested run, checked and ready to start. Nothing has been written."""
     request.require_every_file_to_count()
-    with config.loaded(request.gin_files, request.bindings), contextlib.ExitStack() as resources:
-        with config.as_config_errors():
+    with loading.loaded(request.gin_files, request.bindings), contextlib.ExitStack() as resources:
+        with loading.as_config_errors():
             trainer = Trainer(resources, request)
-        config.require_all_read(request.gin_files, request.bindings)
+        loading.require_all_read(request.gin_files, request.bindings)
         yield trainer
 
 
@@ -97,8 +98,8 @@ def _is_finished(folder: RunFolder, experiment: Experiment) -> bool:
     summary, steps = folder.read_summary(), experiment.steps
     if not summary["env_steps"] and not folder.config.exists():
         return False
-    with config.as_config_errors():
-        changes = config.differences(folder.config.read_text(encoding="utf-8"))
+    with loading.as_config_errors():
+        changes = loading.differences(folder.config.read_text(encoding="utf-8"))
     refused = [
         f"{name} is {then!r} there and {now!r} here"
         for name, (then, now) in changes.items()

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from pe_agents.errors import ConfigError, suggestion
-from pe_agents.training.run_folder import RunFolder
+from pe_agents.runs.folder import RunFolder
 
 __all__ = ["load", "models"]
 

@@ -4,10 +4,11 @@ import pytest
 from scipy import stats
 
 from pe_agents import ConfigError
-from pe_agents.ab_tests import Prior, backtest, simulation
+from pe_agents.ab_tests import Prior, backtest
+from pe_agents.ab_tests.backtest import simulation
+from pe_agents.ab_tests.backtest.outcomes import Outcomes
+from pe_agents.ab_tests.backtest.simulation import EQUAL, INDEX, ORACLE, OURS, THOMPSON
 from pe_agents.ab_tests.counts import Counts, checked
-from pe_agents.ab_tests.outcomes import Outcomes
-from pe_agents.ab_tests.simulation import EQUAL, INDEX, ORACLE, OURS, THOMPSON
 
 
 def turn(trials, successes, remaining, batch, copies=1):

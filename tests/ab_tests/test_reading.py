@@ -4,8 +4,9 @@ import openpyxl
 import pytest
 
 from pe_agents import ConfigError
-from pe_agents.ab_tests import numerals, reading
-from pe_agents.ab_tests.headers import Hints
+from pe_agents.ab_tests import reading
+from pe_agents.ab_tests.reading import numerals
+from pe_agents.ab_tests.reading.headers import Hints
 
 CLEAN = "arm,trials,successes\nCafé,1234,56\nB,2000,70\n"
 EXPECTED = {"Café": (1234, 56), "B": (2000, 70)}

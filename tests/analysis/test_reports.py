@@ -5,7 +5,7 @@ import pytest
 import pe_agents
 from pe_agents import ConfigError
 from pe_agents.analysis import tables
-from pe_agents.training.run_folder import RunFolder
+from pe_agents.runs.folder import RunFolder
 
 
 def write_run(root, name, env, seed, curve, finished=True, returns=(), **settings):

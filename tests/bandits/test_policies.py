@@ -2,9 +2,8 @@ import numpy as np
 import pytest
 
 from pe_agents import ConfigError, bandits
-from pe_agents.bandits import finite_horizon
-from pe_agents.envs import BernoulliBandit
-from pe_agents.training.evaluation import Evaluator
+from pe_agents.bandits import BernoulliBandit, finite_horizon
+from pe_agents.evaluation.scoring import Evaluator
 
 
 def regret(policy, games=4000, **options):

@@ -8,10 +8,10 @@ import signal
 import pytest
 
 import pe_agents
+from pe_agents.config.request import Request
 from pe_agents.replay import reverb_replay
+from pe_agents.runs.folder import RunFolder
 from pe_agents.training import checkpoints, session
-from pe_agents.training.request import Request
-from pe_agents.training.run_folder import RunFolder
 from tests import helpers
 
 

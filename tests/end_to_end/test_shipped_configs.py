@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import pe_agents
-from pe_agents.training.gin_text import SHIPPED
+from pe_agents.config.gin_text import SHIPPED
 from tests import helpers
 from tests.helpers import RING, SMALL_ATARI, SMALL_GYM
 

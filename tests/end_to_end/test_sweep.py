@@ -4,7 +4,7 @@ import pandas as pd
 import psutil
 import pytest
 
-from pe_agents.training.run_folder import RunFolder
+from pe_agents.runs.folder import RunFolder
 from tests import helpers
 
 SWEEP = [

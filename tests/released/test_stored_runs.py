@@ -13,7 +13,7 @@ import tensorflow as tf
 
 import pe_agents
 from pe_agents.replay import reverb_replay
-from pe_agents.training.run_folder import FORMAT_VERSION
+from pe_agents.runs.folder import FORMAT_VERSION
 from tests import helpers
 
 FIXTURES = sorted(path.parent for path in helpers.ROOT.glob("tests/fixtures/*/*/summary.json"))

@@ -7,8 +7,8 @@ import tensorflow as tf
 import pe_agents
 from networks import base
 from pe_agents import runtime
+from pe_agents.config.request import Request
 from pe_agents.training import session
-from pe_agents.training.request import Request
 from tests import helpers
 
 ATARI = [*helpers.SMALL_ATARI, helpers.RING, "Experiment.replay_capacity = 100"]

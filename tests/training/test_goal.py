@@ -3,9 +3,9 @@ import pytest
 
 import pe_agents
 from pe_agents.envs import DeepSea
+from pe_agents.runs.folder import RunFolder
 from pe_agents.training.drivers import Chunk
 from pe_agents.training.progress import Progress
-from pe_agents.training.run_folder import RunFolder
 from tests import helpers
 
 SMALL = ["Logging.every_steps = 300", "Evaluation.every_steps = 300"]

@@ -10,7 +10,7 @@ import pytest
 import pe_agents
 from pe_agents import ConfigError, RunError
 from pe_agents.replay import reverb_replay
-from pe_agents.training import files
+from pe_agents.runs import files
 from tests import helpers
 from tests.helpers import RING, SMALL_GYM
 

@@ -8,16 +8,16 @@ from collections.abc import Callable
 import numpy as np
 import reverb
 
-from pe_agents import runtime
+from pe_agents import runtime, signals
+from pe_agents.config import loading
+from pe_agents.config.request import Request
 from pe_agents.errors import ConfigError, EnvironmentFault, RunError
 from pe_agents.replay import reverb_server
 from pe_agents.replay.reverb_replay import TIMEOUT_SECONDS, server_must_answer
 from pe_agents.replay.reverb_writer import StepWriter
-from pe_agents.training import config, signals
 from pe_agents.training.assembly import Player
 from pe_agents.training.drivers import HostedDriver
 from pe_agents.training.remote import exchange
-from pe_agents.training.request import Request
 
 _MAX_WAITING_REPORTS = 8  # Enough to keep the learner busy. More would only be staler play.
 
@@ -25,8 +25,8 @@ _MAX_WAITING_REPORTS = 8  # Enough to keep the learner busy. More would only be 
 def act(request: Request, server: str, wait_seconds: float, quiet: bool) -> int:
     """Plays until the learner has finished, and returns the number of steps played."""
     say = runtime.printer(quiet)
-    with config.loaded(request.gin_files, request.bindings), contextlib.ExitStack() as resources:
-        with config.as_config_errors():
+    with loading.loaded(request.gin_files, request.bindings), contextlib.ExitStack() as resources:
+        with loading.as_config_errors():
             player = Player(resources)
             player.require_hosted()
         check_signals = resources.enter_context(signals.deferred())

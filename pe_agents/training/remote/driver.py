@@ -7,13 +7,13 @@ import time
 import numpy as np
 
 from pe_agents.agents.policies import CollectPolicy
+from pe_agents.config.request import Request
+from pe_agents.config.settings import Schedule
 from pe_agents.envs import Environment
 from pe_agents.replay.reverb_replay import ReverbReplay, server_must_answer
 from pe_agents.training.drivers import Chunk, Driver
 from pe_agents.training.learner import Learner
 from pe_agents.training.remote import exchange
-from pe_agents.training.request import Request
-from pe_agents.training.settings import Schedule
 
 _PATIENCE_SECONDS = 0.5  # Then the loop gets to look at its signals.
 _FAREWELL_SECONDS = 2  # For actors to learn that the run is over, before the server goes.

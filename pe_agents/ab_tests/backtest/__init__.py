@@ -1,0 +1,138 @@
+"""Replaying past tests under each policy, with their observed rates taken as true."""
+
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from pe_agents.ab_tests import learned
+from pe_agents.ab_tests.backtest import simulation
+from pe_agents.ab_tests.backtest.outcomes import MAX_BUDGET
+from pe_agents.ab_tests.backtest.simulation import EQUAL, ORACLE, OURS, OURS_FITTED
+from pe_agents.ab_tests.counts import Counts, by_size
+from pe_agents.ab_tests.priors import fit_prior
+from pe_agents.analysis import plots, statistics, tables
+from pe_agents.errors import ConfigError, require_integer
+
+PLOT, TABLE = "backtest.png", "backtest.csv"
+_MIN_TESTS = 4
+_MAX_BATCHES, _MAX_REPEATS = 1_000, 1_000
+_PLAYS = 10_000  # By default, tests are repeated until there are about this many.
+_CAUTION = (
+    "Each arm's observed rate is taken as true. Part of the gaps between observed rates is\n"
+    "chance, so this flatters every policy: real lifts will be smaller."
+)
+
+
+def usable(tests: dict[str, Counts]) -> tuple[list[Counts], list[str]]:
+    """The tests that offer a choice, without their untried arms, and notes on the rest."""
+    kept, notes = [], []
+    for name, test in tests.items():
+        tried = test.trials > 0
+        if tried.sum() < 2:
+            notes.append(f"test {name!r} has fewer than two tried arms, and was left out")
+            continue
+        if test.trials.sum() >= MAX_BUDGET:
+            raise ConfigError(f"test {name!r} is past a backtest's limit of {MAX_BUDGET:,} trials")
+        if not tried.all():
+            notes.append(f"test {name!r} has arms without trials, which were left out")
+        kept.append(Counts(*(x[tried] for x in test)))
+    return kept, notes
+
+
+def fallbacks(tests: list[Counts], batches: int) -> list[str]:
+    """Notes on the tests that lie outside the policy's range, judged by their own counts."""
+    outside: Counter[str] = Counter()
+    for _, counts in by_size(tests):
+        ones = np.ones(len(counts.trials), int)
+        for reason, holds in learned.breaches(counts, batches * ones, ones).items():
+            outside[reason] += int(holds.sum())
+    return [
+        f"{count:,} of {len(tests):,} tests have {reason}, where {OURS} is Thompson sampling"
+        for reason, count in (+outside).items()
+    ]
+
+
+def replay(tests: list[Counts], batches: int, repeats: int | None, seed: int) -> pd.DataFrame:
+    """Each policy's expected successes in each test, averaged over the repeats.
+
+    Each half of the tests is played with a prior fitted to the other half.
+    """
+    if len(tests) < _MIN_TESTS:
+        raise ConfigError(
+            f"a backtest needs {_MIN_TESTS} tests with two or more tried arms, not {len(tests)}"
+        )
+    repeats = min(-(-_PLAYS // len(tests)), _MAX_REPEATS) if repeats is None else repeats
+    require_integer("batches", batches, maximum=_MAX_BATCHES)
+    require_integer("repeats", repeats, maximum=_MAX_REPEATS)
+    require_integer("seed", seed, minimum=0)
+    results: list[pd.DataFrame] = []
+    for half in (0, 1):
+        prior = fit_prior(tests[1 - half :: 2])
+        for positions, (trials, successes) in by_size(tests[half::2]):
+            rates, budgets = (
+                x.repeat(repeats, 0) for x in (successes / trials, trials.sum(axis=1))
+            )
+            won = simulation.successes(rates, budgets, batches, prior, [seed, len(results)])
+            results.append(pd.DataFrame(won, np.repeat(positions, repeats) * 2 + half))
+    return pd.concat(results).groupby(level=0).mean()
+
+
+def lifts(won: pd.DataFrame, over: str = EQUAL) -> pd.DataFrame:
+    """Each policy's successes beyond those of `over`, in percent of an equal split's."""
+    found = {name: statistics.percent_of(won[name] - won[over], won[EQUAL]) for name in won.columns}
+    return pd.DataFrame.from_dict(found, orient="index")
+
+
+def verdicts(won: pd.DataFrame) -> list[str]:
+    """Plain words on each rival. Leads are in points of lift."""
+    lines = []
+    for name, (lead, low, high) in lifts(won, over=OURS).drop([OURS, ORACLE]).iterrows():
+        if low > 0:
+            lines.append(f"{name} beats {OURS}, by {lead:.2f} points.")
+        elif high < 0:
+            lines.append(f"{OURS} beats {name}, by {-lead:.2f} points.")
+        else:
+            lines.append(f"These tests cannot tell {OURS} from {name}.")
+    return lines
+
+
+def render(won: pd.DataFrame) -> str:
+    def column(over: str) -> list[str]:
+        return [
+            "" if name == over else f"{value:+.2f} ± {(high - low) / 2:.2f}"
+            for name, (value, low, high) in lifts(won, over).iterrows()
+        ]
+
+    table = {"policy": won.columns, "lift, %": column(EQUAL), f"beside {OURS}": column(OURS)}
+    note = (
+        f"Lift is the successes beyond an equal split's in {len(won):,} tests, with paired 95% "
+        f"intervals.\n{OURS} has no history. {simulation.THOMPSON}, {simulation.INDEX} and "
+        f"{OURS_FITTED}\nhave priors fitted to the other half of the tests."
+    )
+    return "\n\n".join(
+        [tables.aligned(pd.DataFrame(table)), note, "\n".join(verdicts(won)), _CAUTION]
+    )
+
+
+def save(won: pd.DataFrame, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    table = lifts(won).add_prefix("lift_").join(lifts(won, over=OURS).add_prefix("lead_"))
+    tables.write_csv(table.reset_index(names="policy"), folder / TABLE)
+    _plot(won, folder / PLOT)
+
+
+def _plot(won: pd.DataFrame, path: Path) -> None:
+    names = list(won.columns)
+    rivals = [name for name in names if name not in (EQUAL, OURS, ORACLE)]
+    panels = {
+        "Lift over an equal split, %": lifts(won).drop(EQUAL),
+        f"Lift beside {OURS}, in points": lifts(won, over=OURS).loc[rivals],
+    }
+    with plots.figure(path, plots.PAGE_INCHES, 3.4) as drawing:
+        for axes, (title, rows) in zip(
+            drawing.subplots(2, height_ratios=[5, 3]), panels.items(), strict=True
+        ):
+            plots.dots(axes, rows.assign(agent=rows.index), list(rows.index), names[1:], title)
+            axes.axvline(0, color="0.4", linewidth=0.8)

@@ -1,0 +1,105 @@
+"""Playing many tests whose rates are known, under several policies."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pe_agents.ab_tests import learned, rounding
+from pe_agents.ab_tests.backtest.outcomes import Outcomes
+from pe_agents.ab_tests.counts import Counts
+from pe_agents.ab_tests.estimates import Posterior
+from pe_agents.ab_tests.priors import Prior
+
+EQUAL, THOMPSON, INDEX = "equal split", "Thompson", "simple index"
+OURS, OURS_FITTED, ORACLE = "ab_test", "ab_test with history", "oracle"
+_THOMPSON_DRAWS = 100
+_INDEX_SLICES = 10
+_ARMS_AT_ONCE = 20_000
+
+
+class Turn(NamedTuple):
+    """What a policy is given before a batch. The sizes are `[tests]`."""
+
+    counts: Counts
+    remaining: np.ndarray
+    batch: np.ndarray
+    prior: Prior | None
+    rng: np.random.Generator
+
+    def posterior(self) -> Posterior:
+        if self.prior is None:
+            return Posterior.pooled(self.counts)
+        return Posterior.of(self.counts, self.prior.arm_rate)
+
+
+Policy = Callable[[Turn], np.ndarray]  # Gives each arm's trials, [tests, arms].
+
+
+def thompson(turn: Turn) -> np.ndarray:
+    tests, arms = turn.counts.trials.shape
+    winners = turn.rng.beta(*turn.posterior(), [_THOMPSON_DRAWS, tests, arms]).argmax(axis=-1)
+    wins = np.bincount((winners + arms * np.arange(tests)).ravel(), minlength=tests * arms)
+    return rounding.drawn(wins.reshape(tests, arms), turn.batch, turn.rng)
+
+
+def simple_index(turn: Turn) -> np.ndarray:
+    """Gives each tenth of the batch to the highest mean + √(share of budget left) × deviation.
+
+    An arm's deviation shrinks with what it has been given of this batch.
+    """
+    posterior, given = turn.posterior(), np.zeros_like(turn.counts.trials)
+    mean, worth = posterior.mean, posterior.a + posterior.b
+    optimism = np.sqrt(turn.remaining / (turn.remaining + turn.counts.trials.sum(axis=1)))
+    for size in _equal_parts(turn.batch, _INDEX_SLICES):
+        index = mean + optimism[:, None] * np.sqrt(mean * (1 - mean) / (worth + given + 1))
+        given[np.arange(len(given)), index.argmax(axis=1)] += size
+    return given
+
+
+def ours(turn: Turn) -> np.ndarray:
+    """`allocate` for many tests at once. Its fallback samples here, where that integrates."""
+    counts, remaining, batch, prior, rng = turn
+    sizes = np.maximum(remaining, 1), np.maximum(batch, 1)  # A tiny test has empty batches.
+    trials = rounding.nearest(learned.shares(counts, *sizes, prior=prior), batch)
+    outside = np.any(list(learned.breaches(counts, *sizes).values()), axis=0)
+    counts = Counts(*(x[outside] for x in counts))
+    trials[outside] = thompson(Turn(counts, remaining[outside], batch[outside], None, rng))
+    return trials
+
+
+POLICIES: Mapping[str, Policy] = {
+    THOMPSON: thompson,
+    INDEX: simple_index,
+    OURS: lambda turn: ours(turn._replace(prior=None)),
+    OURS_FITTED: ours,
+}
+
+
+def successes(
+    rates: np.ndarray, budgets: np.ndarray, batches: int, prior: Prior, seed: Sequence[int]
+) -> dict[str, np.ndarray]:
+    """Each policy's expected successes `[tests]`, on tests with `rates [tests, arms]`."""
+    rng = np.random.default_rng(seed)
+    rates = rng.permuted(rates, axis=1)  # A file's order must not break ties.
+    played: dict[str, np.ndarray] = {name: np.zeros(len(rates)) for name in POLICIES}
+    for part in np.array_split(np.arange(len(rates)), -(-rates.size // _ARMS_AT_ONCE)):
+        outcomes = Outcomes(rates[part], budgets[part], rng)
+        for name, policy in POLICIES.items():
+            played[name][part] = _play(policy, outcomes, batches, prior, rng)
+    return {EQUAL: budgets * rates.mean(axis=1), **played, ORACLE: budgets * rates.max(axis=1)}
+
+
+def _play(
+    policy: Policy, outcomes: Outcomes, batches: int, prior: Prior, rng: np.random.Generator
+) -> np.ndarray:
+    counts = Counts(*np.zeros([2, *outcomes.rates.shape], np.int64))
+    for batch in _equal_parts(outcomes.budgets, batches):
+        remaining = outcomes.budgets - counts.trials.sum(axis=1)
+        counts = outcomes.after(counts, policy(Turn(counts, remaining, batch, prior, rng)))
+    return (counts.trials * outcomes.rates).sum(axis=1)
+
+
+def _equal_parts(totals: np.ndarray, count: int) -> np.ndarray:
+    """`[count, tests]` whole numbers that sum to `totals`."""
+    return np.diff(np.arange(count + 1)[:, None] * totals // count, axis=0)

@@ -1,0 +1,80 @@
+"""The policy whose action is each arm's share of a batch."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import tensorflow as tf
+from tf_agents.trajectories import PolicyStep, TimeStep
+from tf_agents.typing import types
+
+from pe_agents.ab_tests import beliefs
+from pe_agents.agents.policies import Exploration, SeededPolicy, Signatures
+from pe_agents.agents.q_network import QNetwork
+
+
+def network_input(
+    observation: Mapping[str, tf.Tensor], prior: beliefs.Hyperprior = beliefs.VAGUE
+) -> tf.Tensor:
+    """`[tests, arms, 4]`: the rows that `split_network` takes."""
+    trials = observation["trials"]
+    mean, worth = beliefs.posteriors(trials, observation["successes"], prior)
+    sizes = (observation[name][:, None] + tf.zeros_like(mean) for name in ("remaining", "batch"))
+    return tf.where(trials[..., None] < 0, -1.0, tf.stack([mean, worth, *sizes], axis=-1))
+
+
+class SplitPolicy(SeededPolicy):
+    """Plays the softmax of the network's values, and a share ε of each batch equally.
+
+    Its info is the mask of its one head, as a replay expects.
+    """
+
+    def __init__(
+        self,
+        time_step_spec: TimeStep,
+        action_spec: types.TensorSpec,
+        q_network: QNetwork,
+        exploration: Exploration,
+    ) -> None:
+        super().__init__(
+            time_step_spec, action_spec, seed=0, info_spec=tf.TensorSpec([1], tf.bool, "head_mask")
+        )
+        self.q_network = q_network
+        self._exploration = exploration
+        self.env_steps = tf.Variable(0, dtype=tf.int64, trainable=False, name="env_steps")
+
+    def epsilon(self) -> tf.Tensor:
+        return self._exploration.epsilon(self.env_steps)
+
+    def shares(
+        self, observation: Mapping[str, tf.Tensor], prior: beliefs.Hyperprior = beliefs.VAGUE
+    ) -> tf.Tensor:
+        return tf.nn.softmax(self.q_network.model(network_input(observation, prior))[:, 0])
+
+    def signatures(self, first_action: int) -> Signatures:
+        """For any number of tests and arms. `with_prior` also takes a `Hyperprior`'s fields."""
+
+        @tf.function(autograph=False)
+        def serve(**named: tf.Tensor) -> dict[str, tf.Tensor]:
+            given = {name: named[name] for name in beliefs.Hyperprior._fields if name in named}
+            return {"shares": self.shares(named, beliefs.VAGUE._replace(**given))}
+
+        counts = {
+            name: tf.TensorSpec([None] * (1 + spec.shape.rank), spec.dtype, name)
+            for name, spec in self.time_step_spec.observation.items()
+        }
+        prior = {
+            name: tf.TensorSpec(value.shape, tf.float32, name)
+            for name, value in beliefs.VAGUE._asdict().items()
+        }
+        return {
+            "serving_default": serve.get_concrete_function(**counts),
+            "with_prior": serve.get_concrete_function(**counts, **prior),
+        }
+
+    def _action(self, time_step: TimeStep, policy_state: Any, seed: Any = None) -> PolicyStep:
+        in_play = tf.cast(time_step.observation["trials"] >= 0, tf.float32)
+        equal = in_play / tf.reduce_sum(in_play, axis=1, keepdims=True)
+        shares = self.shares(time_step.observation)
+        shares += self.epsilon() * (equal - shares)
+        self.env_steps.assign_add(tf.shape(shares, tf.int64)[0])
+        return PolicyStep(shares, policy_state, tf.ones_like(shares[:, :1], tf.bool))

@@ -1,0 +1,1 @@
+"""Gin files, the settings that they bind, and requests for a run."""

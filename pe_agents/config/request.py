@@ -1,0 +1,132 @@
+"""What a user asked to train. This module loads no TensorFlow."""
+
+import dataclasses
+import hashlib
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from pe_agents.config import gin_text
+from pe_agents.errors import ConfigError, require_integer
+
+PathLike = str | os.PathLike[str]
+
+# Apart from the length of the run, these decide nothing that is learned or logged.
+FREE_TO_CHANGE = {
+    "Experiment.steps",
+    "Experiment.episodes",
+    "Experiment.stop_when_solved",
+    "Experiment.device",
+    "Checkpoints.every_seconds",
+    "Checkpoints.keep",
+}
+_BY_DEVICE = {"Experiment.jit_compile", "Experiment.prefetch", "Experiment.mixed_precision"}
+
+
+def as_strings(value: PathLike | Sequence[PathLike]) -> tuple[str, ...]:
+    values = [value] if isinstance(value, str | os.PathLike) else value
+    return tuple(map(str, values))
+
+
+def slug(text: str) -> str:
+    """A short folder name for any text."""
+    return re.sub(r"[^A-Za-z0-9_.+=]+", "-", text).strip("-.")[:80] or "unnamed"
+
+
+def digest(text: str, length: int = 6) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:length]
+
+
+@dataclasses.dataclass(frozen=True)
+class Request:
+    gin_files: tuple[str, ...]
+    gin_params: tuple[str, ...] = ()
+    seed: int | None = None
+    steps: int | None = None
+    env: str | None = None
+    name: str | None = None
+    port: int | None = None
+    listen_everywhere: bool = False
+
+    @classmethod
+    def create(
+        cls,
+        gin_files: PathLike | Sequence[PathLike],
+        gin_params: str | Sequence[str] = (),
+        **options: int | str | None,
+    ) -> "Request":
+        return cls(as_strings(gin_files), as_strings(gin_params), **options)  # type: ignore[arg-type]
+
+    def __post_init__(self) -> None:
+        if not self.gin_files:
+            raise ConfigError("name a config, such as --gin_file=bandit/pe_pooling.gin")
+        for name in self.gin_files:
+            gin_text.find_file(name)
+        if self.seed is not None:
+            require_integer("seed", self.seed, minimum=0)
+        if self.steps is not None:
+            require_integer("steps", self.steps)
+        if self.port is not None:
+            require_integer("port", self.port, maximum=65_535)
+        elif self.listen_everywhere:
+            raise ConfigError("listen_everywhere needs a port")
+
+    @property
+    def bindings(self) -> tuple[str, ...]:
+        """`gin_params`, then the options that stand for a binding."""
+        options = {
+            "seed": self.seed,
+            "steps": self.steps,
+            "environment": self.env,
+            "remote_actors": True if self.port else None,
+        }
+        return self.gin_params + tuple(
+            f"Experiment.{key} = {value!r}" for key, value in options.items() if value is not None
+        )
+
+    @property
+    def label(self) -> str:
+        """The agent's name in reports: the same for every seed and environment."""
+        return self.name or " ".join([self._stems, *self._variant])
+
+    def bound_values(self) -> dict[str, Any]:
+        """What the files and bindings set, read as text."""
+        return gin_text.bound_values(self.gin_files, self.bindings)
+
+    def shared_with_actors(self) -> dict[str, str]:
+        """The bindings on which a learner and its actors must agree."""
+        own = FREE_TO_CHANGE | _BY_DEVICE | {"Experiment.remote_actors"}
+        return {key: repr(value) for key, value in self.bound_values().items() if key not in own}
+
+    def require_every_file_to_count(self) -> None:
+        """An overlay in front of its config would be undone in silence."""
+        together = gin_text.bound_values(self.gin_files)
+        for index, name in enumerate(self.gin_files[:-1]):
+            is_overridden = together != together | gin_text.bound_values([name])
+            others = self.gin_files[:index] + self.gin_files[index + 1 :]
+            if is_overridden and together == gin_text.bound_values(others):
+                raise ConfigError(f"later files override all of {name}: put overlays last")
+
+    def fingerprint(self) -> str:
+        """Equal for requests that bind the same values."""
+        return digest(repr(sorted(self.bound_values().items())), length=16)
+
+    def default_folder(self, environment: str, seed: int) -> Path:
+        """The same for the same request, so that repeating a command resumes it."""
+        variant = [digest("\n".join(self._variant))] if self._variant else []
+        variant += ["actors"] if self.port else []
+        parts = [self.name or self._stems, *variant, environment, f"seed{seed}"]
+        return Path("runs", "-".join(map(slug, parts)))
+
+    @property
+    def _variant(self) -> list[str]:
+        """The bindings that set this agent apart from its files."""
+        others = FREE_TO_CHANGE | {"Experiment.seed", "Experiment.environment"}
+        bound = gin_text.bound_values((), self.gin_params)
+        return [f"{key}={value!r}" for key, value in sorted(bound.items()) if key not in others]
+
+    @property
+    def _stems(self) -> str:
+        return "+".join(Path(name).stem for name in self.gin_files)

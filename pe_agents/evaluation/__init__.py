@@ -1,0 +1,1 @@
+"""Using a policy: loading its weights, scoring it, exporting it and filming it."""

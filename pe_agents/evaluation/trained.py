@@ -1,0 +1,118 @@
+"""Using a run's weights: evaluation and export."""
+
+import contextlib
+import shutil
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import tensorflow as tf
+
+from pe_agents import seeds, zoo
+from pe_agents.config import gin_text, loading
+from pe_agents.config.request import as_strings
+from pe_agents.errors import ConfigError, one_line, require_integer, suggestion
+from pe_agents.evaluation import saved_model, video
+from pe_agents.evaluation.scoring import Evaluator, Scores
+from pe_agents.runs import files
+from pe_agents.runs.folder import RunFolder
+from pe_agents.training import checkpoints
+from pe_agents.training.assembly import Player
+
+_TRAINING_ONLY = ("Exploration.", "Schedule.", "Rules.acting", "Rules.target")
+
+
+def evaluate(
+    run: Path,
+    gin_params: str | Sequence[str],
+    episodes: int | None,
+    seed: int,
+    untrained: bool,
+    video_path: Path | None,
+    video_steps: int,
+) -> dict[str, Scores]:
+    if video_path is not None:
+        video.require_valid(video_path, video_steps)
+    bindings = as_strings(gin_params)
+    for name in gin_text.bound_values((), bindings):
+        if name.startswith(_TRAINING_ONLY):
+            raise ConfigError(
+                f"{name} affects only training; see Evaluation.epsilon and Rules.evaluation"
+            )
+    with loaded(run, bindings) as player:
+        episodes = player.evaluation.episodes if episodes is None else episodes
+        require_integer("episodes", episodes)
+        with loading.as_config_errors():
+            env = player.evaluation_env(episodes)
+            yardsticks = player.evaluation.yardsticks or {}
+            policies = {"agent": player.policy(env)}
+            if untrained:
+                policies["untrained"] = Player(player.resources).policy(env)
+            policies |= {name: make(env) for name, make in yardsticks.items()}
+            evaluators = {
+                name: Evaluator(
+                    env, policy, episodes, seeds.derive(seed, "test"), player.jit_compile
+                )
+                for name, policy in policies.items()
+            }
+        loading.require_all_read([], bindings)
+        if video_path is not None:
+            video.write(player, seeds.derive(seed, "test"), video_path, video_steps)
+        return {name: evaluator() for name, evaluator in evaluators.items()}
+
+
+def export(run: Path, output: Path) -> None:
+    if output.exists() and not (output.is_dir() and not any(output.iterdir())):
+        raise ConfigError(f"{output} exists already: export to a new folder")
+    folder, output = _folder_of(run), output.resolve()
+    with loading.as_config_errors():
+        if _has_export(folder):  # Copying needs neither the environment nor its module.
+            with files.replacing(output) as partial:
+                shutil.copytree(folder.policy, partial)
+        else:
+            with loaded(run, ()) as player:
+                player.export(output)
+
+
+@contextlib.contextmanager
+def loaded(run: Path, bindings: Sequence[str]) -> Iterator[Player]:
+    """The run's agent with its latest weights, under its config and then `bindings`."""
+    folder = _folder_of(run)
+    weights = _latest_weights(folder)
+    # The device that trained the run need not exist here, and its export is in float32.
+    bindings = ["Experiment.device = None", "Experiment.mixed_precision = False", *bindings]
+    with loading.loaded([folder.config], bindings), contextlib.ExitStack() as resources:
+        with loading.as_config_errors():
+            player = Player(resources)
+            checkpoint = tf.train.Checkpoint(weights=list(player.q_network.model.weights))
+            try:
+                checkpoint.read(str(weights)).expect_partial().assert_existing_objects_matched()
+            except ValueError as error:
+                raise ConfigError(
+                    "these bindings change the network's shapes, so its weights do not fit. Only "
+                    f"an equivariant network plays other numbers of arms ({one_line(error)})"
+                ) from error
+        yield player
+
+
+def _folder_of(run: Path) -> RunFolder:
+    """A run may also be named by its export, or be in the zoo."""
+    if not RunFolder(run).exists() and str(run) in zoo.folders():
+        return zoo.folders()[str(run)]
+    if not run.exists():
+        raise ConfigError(
+            f"{run} is not a run folder, nor a name in the zoo{suggestion(str(run), zoo.folders())}"
+        )
+    parent = RunFolder(run.parent)
+    return parent if run == parent.policy and parent.exists() else RunFolder(run)
+
+
+def _has_export(folder: RunFolder) -> bool:
+    return folder.read_summary()["finished"] and folder.policy.is_dir()
+
+
+def _latest_weights(folder: RunFolder) -> Path:
+    if _has_export(folder):
+        return folder.policy / saved_model.WEIGHTS
+    if saved := folder.complete_checkpoints():
+        return saved[-1] / checkpoints.MODEL
+    raise ConfigError(f"{folder.path} has no checkpoint and no export yet")

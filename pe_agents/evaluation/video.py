@@ -1,0 +1,51 @@
+"""The start of one of a policy's episodes, as a GIF."""
+
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+from PIL import Image
+from tf_agents.trajectories import StepType
+
+from pe_agents.config import loading
+from pe_agents.errors import ConfigError, require_integer
+from pe_agents.runs import files
+from pe_agents.training.assembly import Player
+from pe_agents.training.drivers import checked_step
+
+MAX_STEPS = 5_000  # Pillow holds all of a GIF's pictures in memory.
+
+
+def require_valid(path: Path, steps: int) -> None:
+    require_integer("video_steps", steps, maximum=MAX_STEPS)
+    if path.suffix.lower() != ".gif":
+        raise ConfigError(f"a video is a .gif file, which {path} is not")
+    if not path.parent.is_dir():
+        raise ConfigError(f"there is no folder {path.parent} for the video")
+    if path.exists():
+        raise ConfigError(f"{path} exists already: write the video to a new file")
+
+
+def write(player: Player, seed: int, path: Path, steps: int) -> None:
+    with loading.as_config_errors():
+        env = player.evaluation_env(1)
+        camera = env.camera(seed)
+    player.resources.callback(camera.close)
+    policy = player.policy(env)
+    policy.reseed(seed)
+    act = tf.function(policy.action, autograph=False)
+
+    time_step, pictures = env.restart(seed), list[Image.Image]()
+    for _ in range(steps):
+        action = np.asarray(act(time_step).action)
+        outcome, time_step, _ = checked_step(env, action)
+        if pictures and outcome.step_type[0] == StepType.LAST:
+            break  # The camera would show the next episode.
+        pictures.append(Image.fromarray(camera.follow(action)).quantize())
+
+    # A GIF counts in hundredths of a second, and browsers slow a single one down.
+    duration = 10 * max(round(100 / camera.steps_per_second), 2)
+    with loading.as_config_errors(), files.replacing(path) as partial:
+        pictures[0].save(
+            partial, "GIF", append_images=pictures[1:], save_all=True, duration=duration, loop=0
+        )

@@ -1,0 +1,1 @@
+"""A run on disk: its folder, summary, logs and migrations. Nothing here loads TensorFlow."""

@@ -1,0 +1,85 @@
+"""The layout of a run on disk. This module loads no TensorFlow."""
+
+import contextlib
+import fcntl
+import json
+import os
+import socket
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from pe_agents.errors import ConfigError
+from pe_agents.runs import files
+
+FORMAT_VERSION = 1
+_LOCK = ".lock"
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.config = path / "config.gin"
+        self.summary = path / "summary.json"
+        self.metrics = path / "metrics.csv"
+        self.episodes = path / "episodes.csv"
+        self.tensorboard = path / "tensorboard"
+        self.checkpoints = path / "checkpoints"
+        self.policy = path / "policy"
+
+    def exists(self) -> bool:
+        return self.summary.is_file()
+
+    def read_summary(self) -> dict[str, Any]:
+        if not self.exists():
+            raise ConfigError(f"{self.path} is not a run folder: it has no summary.json")
+        try:
+            summary = json.loads(self.summary.read_text(encoding="utf-8-sig"))
+            is_newer = summary["format_version"] > FORMAT_VERSION
+        except (ValueError, KeyError, TypeError) as error:
+            raise ConfigError(f"{self.summary} is not a run's summary: {error!r}") from error
+        if is_newer:
+            raise ConfigError(
+                f"{self.path} has format {summary['format_version']}, but this version reads "
+                f"formats up to {FORMAT_VERSION}: upgrade pe-agents"
+            )
+        return summary
+
+    def write_summary(self, summary: dict[str, Any]) -> None:
+        text = json.dumps({"format_version": FORMAT_VERSION, **summary}, indent=2)
+        files.write_text(self.summary, text + "\n")
+
+    def complete_checkpoints(self) -> list[Path]:
+        """Oldest first. A checkpoint gets its number only once it is whole."""
+        found = (path for path in self.checkpoints.glob("*") if path.name.isdecimal())
+        return sorted(found, key=lambda path: int(path.name))
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """Creates the folder if need be, and keeps other processes out of it.
+
+        The system releases the lock however this process ends.
+        """
+        self._require_run_or_nothing()
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock = (self.path / _LOCK).open("a+")
+        except OSError as error:
+            raise ConfigError(f"cannot write to {self.path}: {error.strerror}") from error
+        with lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                holder = (self.path / _LOCK).read_text() or "another process"
+                raise ConfigError(f"{self.path} is in use by {holder}") from None
+            yield
+
+    def sign_lock(self) -> None:
+        """Leaves this process's name for any other that finds the folder locked."""
+        (self.path / _LOCK).write_text(f"process {os.getpid()} on {socket.gethostname()}")
+
+    def _require_run_or_nothing(self) -> None:
+        if self.path.is_dir() and not self.exists():
+            ours = {_LOCK, self.summary.name + files.PARTIAL}
+            if any(entry.name not in ours for entry in self.path.iterdir()):
+                raise ConfigError(f"{self.path} is not empty and not a run: pick another root_dir")
