@@ -13,7 +13,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import psutil
@@ -21,7 +21,7 @@ from absl import flags
 
 import pe_agents
 from launch import cli
-from pe_agents import ConfigError, runtime
+from pe_agents import ConfigError, registry, runtime
 from pe_agents.config.request import Request
 
 if TYPE_CHECKING:
@@ -80,12 +80,17 @@ def race() -> None:
     print(f"Median ratio, with both on {where}: {statistics.median(ratios):.2f}")
 
 
+def dqn(trainer: "Trainer") -> Any:
+    """Its algorithm, whose parts are timed here without regard to the contract."""
+    return trainer.algorithm
+
+
 @contextlib.contextmanager
 def warmed_up(wanted: Request) -> Iterator["Trainer"]:
     from pe_agents.training import session
 
     with tempfile.TemporaryDirectory() as folder, session.prepared(wanted) as trainer:
-        trainer.replay.open(Path(folder, "workspace"))
+        dqn(trainer).replay.open(Path(folder, "workspace"))
         trainer.driver.restart(0)
         trainer.driver.advance(np.zeros(_WARMUP_STEPS // _NUM_ENVS, int))
         yield trainer
@@ -100,9 +105,9 @@ def milliseconds(call: Callable[[], object], times: int = 1) -> float:
 
 def one_update(trainer: "Trainer") -> Callable[[], float]:
     """On a fixed batch. Reading the loss waits for the device."""
-    batch = trainer.replay.sample()
-    trainer.learner.train(batch)
-    return lambda: float(trainer.learner.train(batch)["loss"])
+    learn, batch = dqn(trainer).learn, dqn(trainer).replay.sample()
+    learn(batch, ())
+    return lambda: float(learn(batch, ())[0]["loss"])
 
 
 def breakdown() -> None:
@@ -119,7 +124,7 @@ def _breakdown(trainer: "Trainer") -> str:
     parts = {
         "emulating": emulating,
         "acting and storing": playing - emulating,
-        "sampling": updates * milliseconds(trainer.replay.sample, 100),
+        "sampling": updates * milliseconds(dqn(trainer).replay.sample, 100),
         "learning": learning,
         "all, overlapped": milliseconds(lambda: trainer.driver.advance(np.array([updates])), 20),
     }
@@ -132,8 +137,8 @@ def cover() -> None:
         updates = []
         for agent in ("bootstrapped", "swarm"):
             with warmed_up(request(agent, f"ensemble_dqn.num_heads = {heads}")) as trainer:
-                target = trainer.parts.collect_policy.target_network
-                target.set_weights(trainer.q_network.copy().get_weights())
+                target = dqn(trainer).collect_policy.target_network
+                target.set_weights(target.copy().get_weights())
                 updates.append(one_update(trainer))
         times = np.array([[milliseconds(update) for update in updates] for _ in range(100)])
         plain, added = np.median(times[:, 0]), np.median(times[:, 1] - times[:, 0])
@@ -141,7 +146,7 @@ def cover() -> None:
 
 
 def main() -> None:
-    runtime.load_libraries()
+    registry.load()
     for part in PARTS.value:
         {"peer": race, "steps": breakdown, "cover": cover}[part]()
 

@@ -8,7 +8,7 @@ from absl import flags
 
 from benchmarks import sizes
 from launch import cli
-from pe_agents import ConfigError, runtime
+from pe_agents import ConfigError, registry
 
 POLICY = flags.DEFINE_string("policy", "bandit", "A run folder, or a name in the zoo.")
 SIZES = flags.DEFINE_list("sizes", "2x100,3x30,5x20,10x20,10x30", "Arms x rounds.")
@@ -23,7 +23,7 @@ def row(arms: int, rounds: int) -> dict[str, str]:
         return finite_horizon.index_table(rounds)[states].argmax(axis=-1)
 
     with trained.loaded(Path(POLICY.value), []) as player:
-        if player.q_network.model.input.shape[1] is not None:
+        if player.algorithm.network.input.shape[1] is not None:
             raise ConfigError(f"{POLICY.value} is not equivariant, which exact regret needs")
         policy = player.policy(player.env)
         regret = exact_regret(lambda observation: policy.decide(observation)[0], arms, rounds)
@@ -40,7 +40,7 @@ def row(arms: int, rounds: int) -> dict[str, str]:
 
 
 def main() -> None:
-    runtime.load_libraries()
+    registry.load()
     sizes.print_table(SIZES.value, row)
 
 

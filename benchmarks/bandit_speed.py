@@ -12,7 +12,7 @@ from absl import flags
 
 import pe_agents
 from launch import cli
-from pe_agents import runtime
+from pe_agents import registry
 
 GIN_FILE = flags.DEFINE_string("gin_file", "bandit/pe_pooling.gin", "A config with stock_dqn.")
 ROUNDS = flags.DEFINE_integer("rounds", 5, "Turns for each side.")
@@ -28,7 +28,7 @@ def compiled_speed(steps: int = 300_000) -> float:
 
 def usual_speed(steps: int = 2_000) -> float:
     """The loop of TF-Agents' own DQN example, with both halves in `tf.function`."""
-    runtime.load_libraries()
+    registry.load()
     from tf_agents.drivers.dynamic_step_driver import DynamicStepDriver
     from tf_agents.replay_buffers.tf_uniform_replay_buffer import TFUniformReplayBuffer
     from tf_agents.utils import common
@@ -37,7 +37,7 @@ def usual_speed(steps: int = 2_000) -> float:
     from pe_agents.training import session
 
     with session.prepared(Request.create(GIN_FILE.value)) as trainer:
-        agent, env = trainer.parts.agent, trainer.env
+        agent, env = trainer.algorithm.agent, trainer.env  # type: ignore[attr-defined]
         replay = TFUniformReplayBuffer(agent.collect_data_spec, env.batch_size, max_length=2)
         driver = DynamicStepDriver(env, agent.collect_policy, [replay.add_batch], num_steps=1)
         collect = common.function(driver.run)

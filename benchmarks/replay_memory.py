@@ -17,10 +17,11 @@ import psutil
 from absl import flags
 
 from launch import cli
-from pe_agents import runtime
+from pe_agents import registry
 
 if TYPE_CHECKING:
-    from pe_agents.training.assembly import Trainer
+    from pe_agents.envs import Environment
+    from pe_agents.replay import Replay
 
 ENV = flags.DEFINE_string("env", "ALE/Breakout-v5", "The game.")
 SIZES = flags.DEFINE_list("sizes", ["200000", "500000", "1000000"], "Transitions, ascending.")
@@ -32,23 +33,23 @@ def resident_bytes() -> int:
     return psutil.Process().memory_info().rss
 
 
-def random_play(trainer: "Trainer") -> Iterator[int]:
+def random_play(env: "Environment", replay: "Replay") -> Iterator[int]:
     """Stores a tick at a time, and yields the number of steps so far."""
     from tf_agents.trajectories import PolicyStep
 
-    env, rng, steps = trainer.env, np.random.default_rng(0), 0
+    rng, steps = np.random.default_rng(0), 0
     time_step = env.restart(0)
     while True:
         action = rng.integers(0, env.action_spec().maximum + 1, env.batch_size)
-        mask = rng.random([env.batch_size, trainer.q_network.num_heads]) < 0.5
+        mask = rng.random([env.batch_size, replay.layout.num_heads]) < 0.5
         step = env.advance(action)
-        trainer.replay.add(time_step, PolicyStep(action, (), mask), step.outcome)
+        replay.add(time_step, PolicyStep(action, (), mask), step.outcome)
         time_step, steps = step.time_step, steps + env.batch_size
         yield steps
 
 
 def main() -> None:
-    runtime.load_libraries()
+    registry.load()
     from pe_agents.config.request import Request
     from pe_agents.training import session
 
@@ -57,8 +58,9 @@ def main() -> None:
     request = Request.create("swarm/atari.gin", bindings, env=ENV.value)
     with tempfile.TemporaryDirectory() as scratch, session.prepared(request) as trainer:
         replay, saved = trainer.replay, Path(scratch, "saved")
+        assert replay is not None
         replay.open(Path(scratch, "workspace"))
-        play, empty = random_play(trainer), resident_bytes()
+        play, empty = random_play(trainer.env, replay), resident_bytes()
         print("transitions  replay MB  bytes each  checkpoint s  checkpoint MB  MB after it")
         for size in sizes:
             while next(play) < size:

@@ -9,7 +9,7 @@ from pathlib import Path
 from absl import flags
 
 from launch import cli
-from pe_agents import runtime
+from pe_agents import registry
 
 FIGURE = flags.DEFINE_integer("figure", None, "4, 5 or 6.", required=True)
 OUTPUT = flags.DEFINE_string("output", None, "Gets figureN.png and figureN.csv.", required=True)
@@ -17,7 +17,7 @@ GAMES = flags.DEFINE_integer("games", 100, "Test games for each horizon, in figu
 
 
 def main(*runs: str) -> None:
-    runtime.load_libraries()
+    registry.load()
     from pe_agents.bandits import figures
 
     print(figures.draw(FIGURE.value, list(map(Path, runs)), Path(OUTPUT.value), GAMES.value))

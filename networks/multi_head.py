@@ -41,3 +41,7 @@ def multi_head_network(
         lambda *layer: dense(*layer)(x), num_heads, head_units, num_actions, dueling
     )
     return keras.Model(inputs, q_values, name="multi_head_network")
+
+
+# Its last layers stay float32, so a run may choose mixed precision for it unasked.
+multi_head_network.suits_mixed_precision = True  # type: ignore[attr-defined]

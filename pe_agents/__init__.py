@@ -8,8 +8,8 @@ from typing import Any
 
 from pe_agents.api import act, dry_run, evaluate, export, report, sweep, train
 from pe_agents.errors import ConfigError, Error, Interrupted, RunError
+from pe_agents.version import __version__ as __version__
 
-__version__ = "0.1.0"
 __all__ = [
     "ConfigError",
     "Error",

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pe_agents import runtime, sweeps
+from pe_agents import registry, runtime, sweeps
 from pe_agents.config.request import PathLike, Request, as_strings
 from pe_agents.errors import ConfigError, require_integer, require_number
 from pe_agents.sweeps import executors, planning
@@ -62,7 +62,7 @@ def train(
         port=port,
         listen_everywhere=listen_everywhere,
     )
-    runtime.load_libraries()
+    registry.load()
     from pe_agents.training import session
 
     return session.train(request, None if root_dir is None else Path(root_dir), quiet)
@@ -92,7 +92,7 @@ def act(
         raise ConfigError(f"server must look like host:port, not {server!r}")
     require_integer("the server's port", int(address[2]), maximum=65_535)
     require_number("wait_seconds", wait_seconds)
-    runtime.load_libraries()
+    registry.load()
     from pe_agents.replay import reverb_replay
 
     reverb_replay.require_available()
@@ -112,7 +112,7 @@ def dry_run(
 ) -> str:
     """Checks all that `train` would, writes nothing, and describes the run."""
     request = Request.create(gin_files, gin_params, seed=seed, steps=steps, env=env, port=port)
-    runtime.load_libraries()
+    registry.load()
     from pe_agents.training import preview
 
     return preview.describe(request)
@@ -128,16 +128,16 @@ def evaluate(
     video: PathLike | None = None,
     video_steps: int = 1_000,
 ) -> "dict[str, dict[str, np.ndarray]]":
-    """Plays a run's latest weights, and its config's yardsticks, on the same games.
+    """Plays a run's latest weights, and its config's baselines, on the same games.
 
     `policy` is a run folder or a name in the zoo. The games are new: the evaluations
     during training used others. With `untrained`, the run's first weights play them too.
     `video` names a new GIF file, which gets up to `video_steps` steps of one episode.
 
     Returns:
-        For "agent", "untrained" and each yardstick, each score (such as "return") of each episode.
+        For "agent", "untrained" and each baseline, each score (such as "return") of each episode.
     """
-    runtime.load_libraries()
+    registry.load()
     from pe_agents.evaluation import trained
 
     gif = None if video is None else Path(video)
@@ -146,7 +146,7 @@ def evaluate(
 
 def export(policy: PathLike, output: PathLike) -> None:
     """Writes a run's latest weights as a SavedModel to the new folder `output`."""
-    runtime.load_libraries()
+    registry.load()
     from pe_agents.evaluation import trained
 
     trained.export(Path(policy), Path(output))

@@ -1,9 +1,9 @@
 import gin
 import pytest
 
-from pe_agents import runtime
+from pe_agents import registry
 
-runtime.load_libraries()
+registry.load()
 
 
 @pytest.fixture(autouse=True)

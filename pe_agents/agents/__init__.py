@@ -1,19 +1,32 @@
-"""TF-Agents networks, policies and agents."""
+"""The contract for algorithms, and TF-Agents networks, policies and agents."""
 
 from pe_agents import moved
-from pe_agents.agents.backups import SampledBackup
+from pe_agents.agents.algorithm import Algorithm, Setup
+from pe_agents.agents.backups import Losses, SampledBackup
+from pe_agents.agents.dqn import ensemble_dqn
 from pe_agents.agents.ensemble import EnsembleAgent, Rules
-from pe_agents.agents.policies import CollectPolicy, EvaluationPolicy, Exploration
+from pe_agents.agents.policies import (
+    CollectPolicy,
+    EpsilonGreedyPolicy,
+    EvaluationPolicy,
+    Exploration,
+)
 from pe_agents.agents.q_network import QNetwork
 
+DEFAULT_ALGORITHM = ensemble_dqn
+
 __all__ = [
+    "Algorithm",
     "CollectPolicy",
     "EnsembleAgent",
+    "EpsilonGreedyPolicy",
     "EvaluationPolicy",
     "Exploration",
+    "Losses",
     "QNetwork",
     "Rules",
     "SampledBackup",
+    "Setup",
 ]
 _moved_names, __getattr__ = moved.reexports(__name__)
 __all__ += _moved_names

@@ -11,16 +11,34 @@ from tf_agents.trajectories import Transition
 from tf_agents.utils import common
 
 from pe_agents.errors import require_integer, require_number
-from pe_agents.rules import Rule, td_targets
-from pe_agents.rules.selection import value_of
+from pe_agents.rules import Rule, q_learning
 
 
-class Losses(NamedTuple):
-    """A backup's result."""
-
+class _Losses(NamedTuple):
     per_head: tf.Tensor  # [batch, heads]
     next_q: tf.Tensor  # [states, heads, actions]: online values where the rule was applied.
     next_actions: tf.Tensor  # [states, heads]: what the rule chose there.
+
+
+class Losses(_Losses):
+    """A backup's result, which unpacks as three values.
+
+    Attributes:
+        td_errors: `[batch, heads]`, for priorities. Without them, each loss's root serves.
+    """
+
+    td_errors: tf.Tensor | None = None
+
+    def __new__(
+        cls,
+        per_head: tf.Tensor,
+        next_q: tf.Tensor,
+        next_actions: tf.Tensor,
+        td_errors: tf.Tensor | None = None,
+    ) -> "Losses":
+        losses = super().__new__(cls, per_head, next_q, next_actions)
+        losses.td_errors = td_errors
+        return losses
 
 
 class Backup(Protocol):
@@ -67,9 +85,12 @@ class SampledBackup:
         next_q = tf.stop_gradient(online(outcome.observation))
         next_target_q = target(outcome.observation)
         next_actions = rule(next_q, next_target_q)
-        targets = td_targets(
-            outcome.reward, self.gamma * outcome.discount, next_target_q, next_actions
+        difference = q_learning(
+            online(time_step.observation, training=True),
+            policy_step.action,
+            outcome.reward,
+            self.gamma * outcome.discount,
+            next_target_q,
+            next_actions,
         )
-        q_values = online(time_step.observation, training=True)
-        losses = self.td_loss(targets, value_of(q_values, policy_step.action[:, None]))
-        return Losses(losses, next_q, next_actions)
+        return Losses(self.td_loss(*difference), next_q, next_actions, difference.errors)

@@ -10,11 +10,13 @@ from tf_agents.trajectories import TimeStep
 from tf_agents.typing import types
 
 from pe_agents.agents.backups import Backup, SampledBackup
+from pe_agents.agents.optimization import fused_step
 from pe_agents.agents.policies import CollectPolicy, EvaluationPolicy, Exploration
 from pe_agents.agents.q_network import QNetwork
 from pe_agents.errors import require_integer
 from pe_agents.rules import Rule, swarm_actions, vote_actions
 from pe_agents.rules.actions import agreement_statistics
+from pe_agents.rules.losses import mean_error_of_heads
 
 
 @gin.configurable(module="pe_agents")
@@ -25,6 +27,10 @@ class Rules:
     acting: Rule = swarm_actions
     target: Rule = swarm_actions
     evaluation: Rule = vote_actions
+
+
+# Made before any binding can be, so that the agent's constructor reads nothing from gin.
+_RULES, _BACKUP, _EXPLORATION = Rules(), SampledBackup(), Exploration()
 
 
 class EnsembleAgent(tf_agent.TFAgent):
@@ -54,8 +60,8 @@ class EnsembleAgent(tf_agent.TFAgent):
         self.q_network = q_network
         self.target_network = q_network.copy(name="target_network")
         self.optimizer = optimizer
-        self._rules = rules or Rules()
-        self._backup = backup or SampledBackup()
+        self._rules = rules or _RULES
+        self._backup = backup or _BACKUP
         self._target_update_period = target_update_period
 
         specs = (time_step_spec, action_spec)
@@ -67,7 +73,7 @@ class EnsembleAgent(tf_agent.TFAgent):
                 q_network,
                 self.target_network,
                 self._rules.acting,
-                exploration or Exploration(),
+                exploration or _EXPLORATION,
                 seed,
             ),
             train_sequence_length=self._backup.n_step + 1,
@@ -76,10 +82,17 @@ class EnsembleAgent(tf_agent.TFAgent):
         self._as_transition = data_converter.AsNStepTransition(
             self.data_context, self._backup.gamma, self._backup.n_step
         )
-        optimizer.build(q_network.model.trainable_weights)
-        # Unfused, an optimiser makes a dozen passes over every weight.
-        self._apply_gradients = tf.function(self._apply, jit_compile=True, autograph=False)
+        self._descend = fused_step(optimizer, q_network.model.trainable_weights)
         self.initialize()
+
+    def train_with_errors(
+        self, experience: types.NestedTensor, weights: tf.Tensor | None = None
+    ) -> tuple[tf_agent.LossInfo, tf.Tensor]:
+        """`train`, and for priorities each transition's mean |TD error| over its heads."""
+        with tf.GradientTape() as tape:
+            loss_info, td_errors = self._loss_and_errors(experience, weights)
+        self._step(loss_info.loss, tape)
+        return loss_info, td_errors
 
     def _initialize(self) -> None:
         online, target = self.q_network.model, self.target_network.model
@@ -89,6 +102,24 @@ class EnsembleAgent(tf_agent.TFAgent):
     def _loss(
         self, experience: types.NestedTensor, weights: tf.Tensor | None, training: bool = False
     ) -> tf_agent.LossInfo:
+        return self._loss_and_errors(experience, weights)[0]
+
+    def _train(
+        self, experience: types.NestedTensor, weights: tf.Tensor | None
+    ) -> tf_agent.LossInfo:
+        with tf.GradientTape() as tape:
+            loss_info = self._loss(experience, weights, training=True)
+        self._step(loss_info.loss, tape)
+        return loss_info
+
+    def _step(self, loss: tf.Tensor, tape: tf.GradientTape) -> None:
+        self._descend(loss, tape)
+        updates = self.train_step_counter.assign_add(1)
+        tf.cond(updates % self._target_update_period == 0, self._initialize, lambda: None)
+
+    def _loss_and_errors(
+        self, experience: types.NestedTensor, weights: tf.Tensor | None
+    ) -> tuple[tf_agent.LossInfo, tf.Tensor]:
         transition = self._as_transition(experience)
         losses = self._backup(
             transition, self.q_network.model, self.target_network.model, self._rules.target
@@ -102,19 +133,7 @@ class EnsembleAgent(tf_agent.TFAgent):
         statistics = {}
         if self.q_network.num_heads > 1:
             statistics = agreement_statistics(losses.next_q, losses.next_actions)
-        return tf_agent.LossInfo(reduce(per_example) + sum(self.q_network.model.losses), statistics)
-
-    def _train(
-        self, experience: types.NestedTensor, weights: tf.Tensor | None
-    ) -> tf_agent.LossInfo:
-        with tf.GradientTape() as tape:
-            loss_info = self._loss(experience, weights, training=True)
-        gradients = tape.gradient(loss_info.loss, self.q_network.model.trainable_weights)
-        self._apply_gradients([tf.convert_to_tensor(gradient) for gradient in gradients])
-        updates = self.train_step_counter.assign_add(1)
-        tf.cond(updates % self._target_update_period == 0, self._initialize, lambda: None)
-        return loss_info
-
-    def _apply(self, gradients: list[tf.Tensor]) -> None:
-        weights = self.q_network.model.trainable_weights
-        self.optimizer.apply_gradients(zip(gradients, weights, strict=True))
+        loss = reduce(per_example) + sum(self.q_network.model.losses)
+        if (td_errors := getattr(losses, "td_errors", None)) is None:
+            td_errors = tf.sqrt(tf.abs(losses.per_head))
+        return tf_agent.LossInfo(loss, statistics), mean_error_of_heads(td_errors, learns)

@@ -1,5 +1,6 @@
 """Policies whose randomness a seed fixes and a checkpoint holds."""
 
+import abc
 import dataclasses
 from typing import Any
 
@@ -59,7 +60,38 @@ class SeededPolicy(tf_policy.TFPolicy):
         return tf.argmax(noise, -1, self.action_spec.dtype)
 
 
-class EvaluationPolicy(SeededPolicy):
+class ExportablePolicy(SeededPolicy):
+    """A policy that can be scored, and saved as a SavedModel."""
+
+    @abc.abstractmethod
+    def signatures(self, first_action: int) -> Signatures:
+        """What an export serves. The environment calls its action 0 `first_action`."""
+
+
+class ExploringPolicy(SeededPolicy):
+    """A policy whose ε follows its count of steps, to which `_action` must add."""
+
+    def __init__(
+        self,
+        time_step_spec: TimeStep,
+        action_spec: types.TensorSpec,
+        exploration: Exploration,
+        seed: int,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(time_step_spec, action_spec, seed, **kwargs)
+        self._exploration = exploration
+        self.env_steps = tf.Variable(0, dtype=tf.int64, trainable=False, name="env_steps")
+
+    def epsilon(self) -> tf.Tensor:
+        return self._exploration.epsilon(self.env_steps)
+
+    def named_state(self) -> dict[str, Any]:
+        """Its part of an algorithm's `state`."""
+        return {"env_steps": self.env_steps, "policy_rng": self.rng}
+
+
+class EvaluationPolicy(ExportablePolicy):
     """Plays the action that `rule` gives the first head; by default, the heads' vote."""
 
     def __init__(
@@ -82,7 +114,7 @@ class EvaluationPolicy(SeededPolicy):
         return self.rule(q_values, q_values)[:, 0], q_values
 
     def signatures(self, first_action: int) -> Signatures:
-        """What an export serves, for whatever shapes the Keras model takes."""
+        """For whatever shapes the Keras model takes."""
         model = self.q_network.model
         is_dict = isinstance(model.input, dict)
         inputs = model.input if is_dict else {"observation": model.input}
@@ -101,7 +133,30 @@ class EvaluationPolicy(SeededPolicy):
         return PolicyStep(action, policy_state)
 
 
-class CollectPolicy(SeededPolicy):
+class EpsilonGreedyPolicy(ExploringPolicy):
+    """ε-greedy on the mean of the heads' values, with no state and no info."""
+
+    def __init__(
+        self,
+        time_step_spec: TimeStep,
+        action_spec: types.TensorSpec,
+        q_network: QNetwork,
+        exploration: Exploration,
+        seed: int = 0,
+    ) -> None:
+        super().__init__(time_step_spec, action_spec, exploration, seed)
+        self.q_network = q_network
+
+    def _action(self, time_step: TimeStep, policy_state: Any, seed: Any = None) -> PolicyStep:
+        q_values = self.q_network.model(time_step.observation)
+        means = tf.reduce_mean(q_values, axis=1)
+        is_best = means == tf.reduce_max(means, axis=-1, keepdims=True)
+        action = self._explore(q_values, is_best, self.epsilon())
+        self.env_steps.assign_add(tf.size(action, tf.int64))
+        return PolicyStep(action, policy_state)
+
+
+class CollectPolicy(ExploringPolicy):
     """ε-greedy around the action that `rule` gives the acting head.
 
     The policy state is each environment's acting head, drawn anew at an episode's first
@@ -122,6 +177,7 @@ class CollectPolicy(SeededPolicy):
         super().__init__(
             time_step_spec,
             action_spec,
+            exploration,
             seed,
             policy_state_spec=tensor_spec.BoundedTensorSpec(
                 [], tf.int64, 0, self._num_heads - 1, "acting_head"
@@ -131,11 +187,6 @@ class CollectPolicy(SeededPolicy):
         self.q_network = q_network
         self.target_network = target_network
         self._rule = rule
-        self._exploration = exploration
-        self.env_steps = tf.Variable(0, dtype=tf.int64, trainable=False, name="env_steps")
-
-    def epsilon(self) -> tf.Tensor:
-        return self._exploration.epsilon(self.env_steps)
 
     def _get_initial_state(self, batch_size: types.Int | None) -> tf.Tensor:
         # TFPolicy.action takes a row from here wherever an episode begins.

@@ -8,14 +8,18 @@ from typing import Any
 
 import gin
 
-from pe_agents.config import gin_text, names, settings  # noqa: F401 - for their gin names.
+from pe_agents.config import gin_text
 from pe_agents.config.gin_text import Key, Reference, bindings_in
 from pe_agents.errors import ConfigError, one_line, suggestion
+from pe_agents.runs import migrations
 
 
 @contextlib.contextmanager
 def loaded(gin_files: Sequence[str | Path], bindings: Sequence[str]) -> Iterator[None]:
-    """Makes the files and bindings gin's whole configuration, until the block ends."""
+    """Makes the files and bindings gin's whole configuration, until the block ends.
+
+    `registry.load` must have made the names known.
+    """
     gin.clear_config()
     try:
         for passage in gin_text.passages(gin_files, bindings):
@@ -42,10 +46,10 @@ def require_all_read(gin_files: Sequence[str | Path], bindings: Sequence[str]) -
 
     Shipped files are exempt, since an overlay may replace the part that they configure.
     """
-    read = bindings_in(gin.operative_config_str())
+    read, idle = bindings_in(gin.operative_config_str()), _idle_settings()
     for passage in gin_text.passages(gin_files, bindings):
         for key in () if passage.is_shipped else bindings_in(passage.text):
-            if not any(_applies_to(key, other) for other in read):
+            if not (str(key).startswith(idle) or any(_applies_to(key, other) for other in read)):
                 cause = f"the scope {key.scope}" if key.scope else "its name"
                 raise ConfigError(
                     f"nothing in this run reads {key}: check {cause}, and that a binding "
@@ -72,7 +76,17 @@ def differences(stored: str) -> dict[str, tuple[Any, Any]]:
     keys = [*then, *(key for key in now if key in bound)]
     unset = Reference("unset")
     pairs = {str(key): (then.get(key, unset), now.get(key, unset)) for key in keys}
-    return {name: pair for name, pair in pairs.items() if _plain(pair[0]) != _plain(pair[1])}
+    idle = _idle_settings()
+    return {
+        name: (before, after)
+        for name, (before, after) in pairs.items()
+        if _plain(before) != _plain(after) and not name.startswith(idle)
+    }
+
+
+def _idle_settings() -> tuple[str, ...]:
+    agent = bindings_in(gin.config_str()).get(Key("", "Experiment", "agent"), "")
+    return migrations.idle_settings(_plain(agent).removeprefix("@"))
 
 
 def _plain(value: Any) -> Any:

@@ -9,12 +9,13 @@ import keras
 import numpy as np
 
 from networks.ensembles import NetworkFactory
-from pe_agents.agents.backups import Backup, SampledBackup
-from pe_agents.agents.factories import AgentFactory, ensemble_dqn
+from pe_agents.agents import DEFAULT_ALGORITHM
+from pe_agents.agents.algorithm import AlgorithmFactory
+from pe_agents.agents.backups import Backup
 from pe_agents.agents.policies import SeededPolicy
 from pe_agents.envs import Environment
 from pe_agents.errors import ConfigError, require_bool, require_integer, require_number
-from pe_agents.replay import Replay
+from pe_agents.replay import Prioritization, Replay
 
 # An id that `envs.make` knows, or a factory that takes `batch_size` and the run's `seed`.
 EnvironmentSource = str | Callable[..., Environment]
@@ -26,6 +27,8 @@ class Experiment:
     """The parts of a run. Each is a gin reference without parentheses, such as `@Adam`.
 
     Attributes:
+        agent: Builds the algorithm from a `Setup`.
+        backup: By default the algorithm's own.
         replay: By default Reverb, unless the environment is written in TensorFlow or
             Reverb is not installed.
         episodes: Ends the run before `steps`, after the chunk that has this episode.
@@ -36,15 +39,16 @@ class Experiment:
         prefetch: Whether it copies the next batch to the device during an update. By
             default on a GPU.
         mixed_precision: Whether the torso and the heads' first layer compute in bfloat16.
-            By default for `multi_head_network` on images, if the device has that type.
+            By default on images, if the network is written for it and the device has that type.
         remote_actors: Whether `launch.actor` processes do the playing. `--port` sets it.
+        prioritization: Makes the replay a prioritised one.
     """
 
     environment: EnvironmentSource = None  # type: ignore[assignment]
     network: NetworkFactory = None  # type: ignore[assignment]
     optimizer: Callable[[], keras.optimizers.Optimizer] = None  # type: ignore[assignment]
-    agent: AgentFactory = ensemble_dqn
-    backup: Callable[[], Backup] = SampledBackup
+    agent: AlgorithmFactory = DEFAULT_ALGORITHM
+    backup: Callable[[], Backup] | None = None
     replay: Callable[..., Replay] | None = None
     replay_capacity: int = 100_000
     num_envs: int = 1
@@ -57,6 +61,7 @@ class Experiment:
     prefetch: bool | None = None
     mixed_precision: bool | None = None
     remote_actors: bool = False
+    prioritization: Callable[[], Prioritization] | None = None
 
     def __post_init__(self) -> None:
         if self.environment is None:
@@ -64,9 +69,10 @@ class Experiment:
                 "no environment is set: start from a full config such as swarm/gym.gin, "
                 "or pass --env"
             )
-        for name in ("network", "optimizer", "agent", "backup", "replay"):
+        optional = ("backup", "replay", "prioritization")
+        for name in ("network", "optimizer", "agent", *optional):
             part = getattr(self, name)
-            if not callable(part) and (name, part) != ("replay", None):
+            if not callable(part) and not (name in optional and part is None):
                 raise ConfigError(f"Experiment.{name} must be a @reference, without parentheses")
         for name in ("replay_capacity", "num_envs", "steps"):
             require_integer(f"Experiment.{name}", getattr(self, name))
@@ -112,11 +118,6 @@ class Schedule:
             require_integer(f"Schedule.{name}", getattr(self, name))
         if self.chunk_steps is not None:
             require_integer("Schedule.chunk_steps", self.chunk_steps)
-        if self.target_period_steps % self.update_every_steps:
-            raise ConfigError(
-                f"Schedule.target_period_steps ({self.target_period_steps}) must be a multiple "
-                f"of Schedule.update_every_steps ({self.update_every_steps})"
-            )
 
     def updates_between(self, steps: np.ndarray) -> np.ndarray:
         """How many updates fall between each step count and the next."""
@@ -130,7 +131,7 @@ class Evaluation:
 
     Attributes:
         environment: By default the training environment.
-        yardsticks: Names and factories `environment -> policy`, which `launch.evaluate`
+        yardsticks: Baselines: names and factories `environment -> policy`, which `launch.evaluate`
             plays on the agent's games.
     """
 

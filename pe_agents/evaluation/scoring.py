@@ -6,8 +6,8 @@ from collections.abc import Callable
 import numpy as np
 
 from pe_agents.agents.policies import SeededPolicy
+from pe_agents.drivers import make_driver
 from pe_agents.envs import Environment
-from pe_agents.training.drivers import make_driver
 
 Scores = dict[str, np.ndarray]  # Each score, and "length", of each episode.
 

@@ -12,23 +12,22 @@ from pe_agents.config import gin_text, loading
 from pe_agents.config.request import as_strings
 from pe_agents.errors import ConfigError, one_line, require_integer, suggestion
 from pe_agents.evaluation import saved_model, video
+from pe_agents.evaluation.player import Player
 from pe_agents.evaluation.scoring import Evaluator, Scores
 from pe_agents.runs import files
-from pe_agents.runs.folder import RunFolder
-from pe_agents.training import checkpoints
-from pe_agents.training.assembly import Player
+from pe_agents.runs.folder import MODEL, RunFolder
 
-_TRAINING_ONLY = ("Exploration.", "Schedule.", "Rules.acting", "Rules.target")
+_TRAINING_ONLY = ("Exploration.", "Prioritization.", "Schedule.", "Rules.acting", "Rules.target")
 
 
 def evaluate(
     run: Path,
     gin_params: str | Sequence[str],
     episodes: int | None,
-    seed: int,
-    untrained: bool,
-    video_path: Path | None,
-    video_steps: int,
+    seed: int = 0,
+    untrained: bool = False,
+    video_path: Path | None = None,
+    video_steps: int = 0,
 ) -> dict[str, Scores]:
     if video_path is not None:
         video.require_valid(video_path, video_steps)
@@ -43,11 +42,11 @@ def evaluate(
         require_integer("episodes", episodes)
         with loading.as_config_errors():
             env = player.evaluation_env(episodes)
-            yardsticks = player.evaluation.yardsticks or {}
+            baselines = player.evaluation.yardsticks or {}
             policies = {"agent": player.policy(env)}
             if untrained:
                 policies["untrained"] = Player(player.resources).policy(env)
-            policies |= {name: make(env) for name, make in yardsticks.items()}
+            policies |= {name: make(env) for name, make in baselines.items()}
             evaluators = {
                 name: Evaluator(
                     env, policy, episodes, seeds.derive(seed, "test"), player.jit_compile
@@ -83,7 +82,7 @@ def loaded(run: Path, bindings: Sequence[str]) -> Iterator[Player]:
     with loading.loaded([folder.config], bindings), contextlib.ExitStack() as resources:
         with loading.as_config_errors():
             player = Player(resources)
-            checkpoint = tf.train.Checkpoint(weights=list(player.q_network.model.weights))
+            checkpoint = tf.train.Checkpoint(weights=list(player.algorithm.network.weights))
             try:
                 checkpoint.read(str(weights)).expect_partial().assert_existing_objects_matched()
             except ValueError as error:
@@ -114,5 +113,5 @@ def _latest_weights(folder: RunFolder) -> Path:
     if _has_export(folder):
         return folder.policy / saved_model.WEIGHTS
     if saved := folder.complete_checkpoints():
-        return saved[-1] / checkpoints.MODEL
+        return saved[-1] / MODEL
     raise ConfigError(f"{folder.path} has no checkpoint and no export yet")

@@ -8,10 +8,10 @@ from PIL import Image
 from tf_agents.trajectories import StepType
 
 from pe_agents.config import loading
+from pe_agents.drivers.hosted import checked_step
 from pe_agents.errors import ConfigError, require_integer
+from pe_agents.evaluation.player import Player
 from pe_agents.runs import files
-from pe_agents.training.assembly import Player
-from pe_agents.training.drivers import checked_step
 
 MAX_STEPS = 5_000  # Pillow holds all of a GIF's pictures in memory.
 

@@ -1,12 +1,15 @@
-"""What the drivers need from a replay."""
+"""What an algorithm and a run need from a replay."""
 
 import abc
 import dataclasses
 from pathlib import Path
+from typing import NamedTuple
 
 import tensorflow as tf
 from tf_agents.trajectories import PolicyStep, TimeStep, Transition, time_step_spec
 from tf_agents.typing import types
+
+from pe_agents.replay.prioritization import Prioritization
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,6 +27,14 @@ class Layout:
     action_spec: tf.TensorSpec = dataclasses.field(
         default_factory=lambda: tf.TensorSpec([], tf.int64)
     )
+    # Of the policy's info, stored with each step. None stands for a mask of `num_heads`.
+    info_spec: types.NestedTensorSpec | None = None
+    prioritization: Prioritization | None = None
+
+    @property
+    def policy_step_spec(self) -> PolicyStep:
+        mask = tf.TensorSpec([self.num_heads], tf.bool)
+        return PolicyStep(self.action_spec, (), mask if self.info_spec is None else self.info_spec)
 
     @property
     def frame_spec(self) -> types.NestedTensorSpec:
@@ -38,15 +49,22 @@ class Layout:
 
     def transition_spec(self, batch_size: int) -> Transition:
         time_step = time_step_spec(self.observation_spec)
-        mask = tf.TensorSpec([self.num_heads], tf.bool)
         return tf.nest.map_structure(
             lambda spec: tf.TensorSpec([batch_size, *spec.shape], spec.dtype),
-            Transition(time_step, PolicyStep(self.action_spec, (), mask), time_step),
+            Transition(time_step, self.policy_step_spec, time_step),
         )
 
 
+class Sample(NamedTuple):
+    """A batch. From a replay that samples uniformly, the last two are empty."""
+
+    transitions: Transition
+    keys: tf.Tensor = ()  # [batch]: what `update_priorities` takes.
+    probabilities: tf.Tensor = ()  # [batch]: each transition's chance of being drawn.
+
+
 class Replay(abc.ABC):
-    """Stores single steps, and samples n-step transitions uniformly.
+    """Stores single steps, and samples n-step transitions, uniformly or by priority.
 
     A sample follows TF-Agents' convention for n steps: its reward is the discounted sum,
     and its discount lacks one factor γ, which the agent applies. A transition that
@@ -54,6 +72,9 @@ class Replay(abc.ABC):
     """
 
     allocated_bytes = 0  # The memory that it takes while empty.
+    # The highest priority so far, which a new transition gets. A replay that can honour
+    # `layout.prioritization` sets it, and overrides the two methods that deal in keys.
+    max_priority: tf.Variable | None = None
 
     def __init__(self, layout: Layout, seed: int = 0) -> None:
         self.layout = layout
@@ -64,10 +85,17 @@ class Replay(abc.ABC):
 
     @abc.abstractmethod
     def add(self, time_step: TimeStep, policy_step: PolicyStep, outcome: TimeStep) -> None:
-        """Stores one step of each environment. `policy_step.info` is the head mask."""
+        """Stores one step of each environment."""
 
     @abc.abstractmethod
     def sample(self) -> Transition: ...
+
+    def sample_with_keys(self) -> Sample:
+        return Sample(self.sample())
+
+    def update_priorities(self, keys: tf.Tensor, priorities: tf.Tensor) -> None:
+        """Skips any key whose transition has been dropped since it was sampled."""
+        raise NotImplementedError(f"{type(self).__name__} samples only uniformly")
 
     @abc.abstractmethod
     def size(self) -> int:

@@ -6,8 +6,9 @@ import queue
 import shutil
 import threading
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 import gin
 import numpy as np
@@ -17,7 +18,7 @@ from tf_agents.typing import types
 
 from pe_agents.errors import ConfigError, Error, RunError
 from pe_agents.replay import reverb_writer
-from pe_agents.replay.interface import Layout, Replay
+from pe_agents.replay.interface import Layout, Replay, Sample
 from pe_agents.replay.reverb_writer import CHUNK_LENGTH, TABLE, StepWriter
 from pe_agents.replay.windows import to_transition
 
@@ -29,6 +30,8 @@ if AVAILABLE:
 
 TIMEOUT_SECONDS = 20
 _ITEM_BYTES = 1_350  # What Reverb needs for an item besides its frame, as measured.
+
+Result = TypeVar("Result")
 
 
 def require_available() -> None:
@@ -45,6 +48,8 @@ class ReverbReplay(Replay):
         super().__init__(layout)
         self._resources = contextlib.ExitStack()
         self._sampler: _Prefetcher | None = None
+        if layout.prioritization:
+            self.max_priority = tf.Variable(1.0, trainable=False)
         self.serve()
 
     def serve(
@@ -57,9 +62,12 @@ class ReverbReplay(Replay):
         # Given an incomplete checkpoint, Reverb would start empty in silence.
         if saved is not None and not (saved / "DONE").exists():
             raise RunError(f"{saved} is not a complete Reverb checkpoint")
+        sampler = reverb.selectors.Uniform()
+        if self.layout.prioritization:
+            sampler = reverb.selectors.Prioritized(self.layout.prioritization.priority_exponent)
         table = reverb.Table(
             TABLE,
-            sampler=reverb.selectors.Uniform(),
+            sampler=sampler,
             remover=reverb.selectors.Fifo(),
             max_size=self.layout.capacity,
             rate_limiter=reverb.rate_limiters.MinSize(1),
@@ -69,24 +77,34 @@ class ReverbReplay(Replay):
             [table, *self._other_tables], workspace, saved, self._port, self._everywhere
         )
         self._resources.callback(self.server.stop)
-        self.address = f"{reverb_server.HOST}:{self.server.port}"
-        self._client = reverb.Client(self.address)
+        self.connect(f"{reverb_server.HOST}:{self.server.port}")
+
+    def connect(self, address: str) -> None:
+        """Uses the server at `address`. An actor calls this in place of `open`."""
+        self.address = address
+        self._client = reverb.Client(address)
         self._writer = StepWriter(self._client, self.layout, TIMEOUT_SECONDS)
         self._resources.callback(self._writer.close)
 
     def add(self, time_step: TimeStep, policy_step: PolicyStep, outcome: TimeStep) -> None:
+        priority = 1.0 if self.max_priority is None else float(self.max_priority.numpy())
         with server_must_answer():
-            self._writer.add(time_step, policy_step, outcome)
+            self._writer.add(time_step, policy_step, outcome, priority)
 
     def sample(self) -> Transition:
-        if self._sampler is None:
-            if self.size() == 0:
-                raise RunError("cannot sample from an empty replay")
-            with tf.device("CPU:0"):
-                self._sampler = _Prefetcher(self._dataset())
-            self._resources.callback(self._sampler.close)
+        return self._take().transitions
+
+    def sample_with_keys(self) -> Sample:
+        return self._take() if self.layout.prioritization else super().sample_with_keys()
+
+    def update_priorities(self, keys: tf.Tensor, priorities: tf.Tensor) -> None:
+        """Batches that are already on their way were drawn by the old priorities."""
+        assert self.max_priority is not None
+        updates = dict(zip(np.asarray(keys).tolist(), np.asarray(priorities).tolist(), strict=True))
+        if (highest := max(updates.values())) > self.max_priority.numpy():
+            self.max_priority.assign(highest)
         with server_must_answer():
-            return self._sampler.take()
+            in_time(lambda: self._client.mutate_priorities(TABLE, updates))
 
     def size(self) -> int:
         with server_must_answer():
@@ -110,14 +128,29 @@ class ReverbReplay(Replay):
             per_frame += min(2 * deflated, leaf.nbytes) / len(leaf)
         return int(self.layout.capacity * (_ITEM_BYTES + per_frame))
 
+    def _take(self) -> Sample:
+        if self._sampler is None:
+            if self.size() == 0:
+                raise RunError("cannot sample from an empty replay")
+            with tf.device("CPU:0"):
+                self._sampler = _Prefetcher(self._dataset())
+            self._resources.callback(self._sampler.close)
+        with server_must_answer():
+            return self._sampler.take()
+
     def _dataset(self) -> tf.data.Dataset:
         layout = self.layout
         signature = reverb_writer.item_signature(layout)
 
-        def rebuild(sample: "reverb.ReplaySample") -> Transition:
+        def rebuild(sample: "reverb.ReplaySample") -> Sample:
             *frames, records = sample.data
             frames = tf.nest.pack_sequence_as(layout.frame_spec, frames)
-            return to_transition(frames, reverb_writer.unpack(records), layout)
+            transitions = to_transition(frames, reverb_writer.unpack(records, layout), layout)
+            if not layout.prioritization:
+                return Sample(transitions)
+            return Sample(
+                transitions, sample.info.key, tf.cast(sample.info.probability, tf.float32)
+            )
 
         items = reverb.TrajectoryDataset(
             self._client.server_address,
@@ -135,12 +168,12 @@ class _Prefetcher:
     """Samples on a thread, because a dataset whose server has died blocks for ever."""
 
     def __init__(self, dataset: tf.data.Dataset) -> None:
-        self._batches: queue.Queue[Transition | Exception] = queue.Queue(maxsize=2)
+        self._batches: queue.Queue[Sample | Exception] = queue.Queue(maxsize=2)
         self._closed = threading.Event()
         self._thread = threading.Thread(target=self._fill, args=[dataset], daemon=True)
         self._thread.start()
 
-    def take(self) -> Transition:
+    def take(self) -> Sample:
         batch = self._batches.get(timeout=TIMEOUT_SECONDS)
         if isinstance(batch, Exception):
             raise batch
@@ -171,3 +204,20 @@ def server_must_answer() -> Iterator[None]:
     except (reverb.ReverbError, RuntimeError, tf.errors.OpError, queue.Empty) as error:
         cause = str(error).partition("\n")[0] or f"nothing within {TIMEOUT_SECONDS} s"
         raise RunError(f"the Reverb server does not answer: {cause}") from error
+
+
+def in_time(call: Callable[[], Result]) -> Result:
+    """For the calls of Reverb's that have no timeout, and would wait for a dead server for ever."""
+    outcome: queue.Queue[Result | Exception] = queue.Queue()
+
+    def attempt() -> None:
+        try:
+            outcome.put(call())
+        except Exception as error:
+            outcome.put(error)
+
+    threading.Thread(target=attempt, daemon=True).start()
+    result = outcome.get(timeout=TIMEOUT_SECONDS)
+    if isinstance(result, Exception):
+        raise result
+    return result

@@ -9,7 +9,7 @@ import tensorflow as tf
 from tf_agents.trajectories import PolicyStep, StepType, TimeStep
 
 from pe_agents.replay.interface import Layout
-from pe_agents.replay.windows import Record
+from pe_agents.replay.windows import Record, record_spec
 
 if TYPE_CHECKING:
     import reverb
@@ -21,18 +21,23 @@ _MAX_UNCONFIRMED_ITEMS = 8 * CHUNK_LENGTH
 
 def pack(records: Record) -> np.ndarray:
     """Records `[batch, ...]` as one array: each Reverb column costs memory in every item."""
-    return np.column_stack(records).astype(np.float64)
+    leaves = [np.reshape(leaf, [len(leaf), -1]) for leaf in tf.nest.flatten(records)]
+    return np.concatenate(leaves, axis=1, dtype=np.float64)
 
 
-def unpack(packed: tf.Tensor) -> Record:
-    age, action, reward, discount = tf.unstack(packed[..., :4], axis=-1)
-    return Record(
-        tf.cast(age, tf.int64),
-        tf.cast(action, tf.int64),
-        tf.cast(reward, tf.float32),
-        tf.cast(discount, tf.float32),
-        packed[..., 4:] > 0,
+def unpack(packed: tf.Tensor, layout: Layout) -> Record:
+    """From `[batch, steps, numbers]`."""
+    specs = record_spec(layout)
+    parts = tf.nest.pack_sequence_as(specs, tf.split(packed, _sizes(layout), axis=-1))
+    return tf.nest.map_structure(
+        lambda x, spec: tf.cast(tf.reshape(x, [-1, layout.n_step, *spec.shape]), spec.dtype),
+        parts,
+        specs,
     )
+
+
+def _sizes(layout: Layout) -> list[int]:
+    return [spec.shape.num_elements() for spec in tf.nest.flatten(record_spec(layout))]
 
 
 def item_signature(layout: Layout) -> tuple[tf.TensorSpec, ...]:
@@ -41,7 +46,7 @@ def item_signature(layout: Layout) -> tuple[tf.TensorSpec, ...]:
         tf.TensorSpec([layout.frame_stack + layout.n_step, *spec.shape], spec.dtype)
         for spec in tf.nest.flatten(layout.frame_spec)
     )
-    return (*frames, tf.TensorSpec([layout.n_step, 4 + layout.num_heads], tf.float64))
+    return (*frames, tf.TensorSpec([layout.n_step, sum(_sizes(layout))], tf.float64))
 
 
 class StepWriter:
@@ -52,14 +57,17 @@ class StepWriter:
         self._ages = np.zeros(layout.num_envs, np.int64)
         self._streams = [_Stream(client, layout, 1000 * timeout_seconds) for _ in self._ages]
 
-    def add(self, time_step: TimeStep, policy_step: PolicyStep, outcome: TimeStep) -> None:
+    def add(
+        self, time_step: TimeStep, policy_step: PolicyStep, outcome: TimeStep, priority: float
+    ) -> None:
         is_first = time_step.step_type == StepType.FIRST
         self._ages = np.where(is_first, 0, self._ages + 1)
-        action, _, head_mask = policy_step
-        records = pack(Record(self._ages, action, outcome.reward, outcome.discount, head_mask))
+        action, _, info = policy_step
+        records = pack(Record(self._ages, action, outcome.reward, outcome.discount, info))
         observations = tf.nest.flatten(time_step.observation)
         next_frames = tf.nest.flatten(self._layout.newest_frame(outcome.observation))
         for env, stream in enumerate(self._streams):
+            stream.priority = priority
             if is_first[env] or not stream.ends_with_observation:
                 stream.begin([leaf[env] for leaf in observations])
             stream.add_step([leaf[env] for leaf in next_frames], records[env])
@@ -97,6 +105,7 @@ class _Stream:
         self._columns: tuple = ()
         self._is_step = collections.deque([False] * layout.n_step, maxlen=layout.n_step)
         self.ends_with_observation = False
+        self.priority = 1.0
 
     def begin(self, observation: list[np.ndarray]) -> None:
         """Appends the frames of the observation that the next step starts from."""
@@ -134,4 +143,4 @@ class _Stream:
             *frames, records = self._columns
             steps, stack = self._layout.n_step, self._layout.frame_stack
             item = (*(column[-stack - steps :] for column in frames), records[-steps:])
-            self._writer.create_item(TABLE, 1.0, item)
+            self._writer.create_item(TABLE, self.priority, item)

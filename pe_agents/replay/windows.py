@@ -16,7 +16,12 @@ class Record(NamedTuple):
     action: types.Tensor
     reward: types.Tensor
     discount: types.Tensor
-    head_mask: types.Tensor
+    info: types.NestedTensor  # The policy's.
+
+
+def record_spec(layout: Layout) -> Record:
+    action, _, info = layout.policy_step_spec
+    return Record(tf.TensorSpec([], tf.int64), action, tf.TensorSpec([]), tf.TensorSpec([]), info)
 
 
 def to_transition(frames: types.NestedTensor, records: Record, layout: Layout) -> Transition:
@@ -47,7 +52,7 @@ def to_transition(frames: types.NestedTensor, records: Record, layout: Layout) -
     mid = tf.fill(tf.shape(reward), StepType.MID)
     return Transition(
         TimeStep(mid, tf.zeros_like(reward), tf.ones_like(reward), observation(0 * length)),
-        PolicyStep(records.action[:, 0], (), records.head_mask[:, 0]),
+        tf.nest.map_structure(lambda x: x[:, 0], PolicyStep(records.action, (), records.info)),
         TimeStep(mid, reward, discount, observation(length)),
     )
 

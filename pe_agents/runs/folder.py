@@ -12,7 +12,8 @@ from typing import Any
 from pe_agents.errors import ConfigError
 from pe_agents.runs import files
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+MODEL = "model"  # The prefix of the variables' files in a checkpoint.
 _LOCK = ".lock"
 
 

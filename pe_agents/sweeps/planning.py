@@ -11,7 +11,7 @@ from typing import Any
 
 from gin import config_parser
 
-from pe_agents import runtime
+from pe_agents import registry
 from pe_agents.config import gin_text
 from pe_agents.config.request import Request, digest, slug
 from pe_agents.errors import ConfigError, suggestion
@@ -87,13 +87,13 @@ def pick(jobs: list[Job], index: int | None) -> list[Job]:
 
 def check(jobs: Sequence[Job]) -> None:
     """Looks up every environment, and builds one run of each config. Loads TensorFlow."""
-    runtime.load_libraries()
-    from pe_agents.envs import registry
+    registry.load()
+    from pe_agents.envs.registry import resolve
     from pe_agents.training import preview
 
     for env in {job.request.env for job in jobs}:
         if env is not None:
-            registry.resolve(env)
+            resolve(env)
     for request in {job.request.gin_files: job.request for job in reversed(jobs)}.values():
         preview.describe(request)
 

@@ -12,9 +12,10 @@ import tqdm
 
 from pe_agents.errors import Interrupted
 from pe_agents.runs.folder import RunFolder
+from pe_agents.runs.logs import Logs
 from pe_agents.training import checkpoints
 from pe_agents.training.assembly import Trainer
-from pe_agents.training.logs import Logs
+from pe_agents.training.tensorboard import TensorBoard
 
 
 class Loop:
@@ -30,15 +31,16 @@ class Loop:
         self._folder = folder
         self._identity = identity
         self.progress, self._log_sizes = checkpoints.start(folder, trainer)
-        self._is_compiled = False
+        self._has_updated = False
 
     def run(self, check_signals: Callable[[], None], quiet: bool) -> None:
         trainer = self._trainer
         self._write_summary(finished=False)
         self._logs = Logs(self._folder, *self._column_names(), self._log_sizes)
+        self._tensorboard = TensorBoard(self._folder.tensorboard)
         self._started = time.monotonic() - self.progress.seconds
         self._saved = time.monotonic()
-        with contextlib.closing(self._logs), self._progress_bar(quiet) as self._bar:
+        with contextlib.closing(self._tensorboard), self._progress_bar(quiet) as self._bar:
             try:
                 self._report_if_due(check_signals)
                 while not self._is_done():
@@ -80,11 +82,11 @@ class Loop:
         chunk = trainer.driver.advance(updates)
         self._show_waiting(not len(chunk.ended))
         updates = updates[: len(chunk.ended)]
-        if is_warm and self._is_compiled:
+        if is_warm and self._has_updated:  # The first update's time is mostly compilation.
             progress.record_speed(chunk.ended.size, time.perf_counter() - start)
         if not chunk.ended.size:
             return
-        self._is_compiled |= bool(updates.any())
+        self._has_updated |= bool(updates.any())
 
         episodes = progress.record(chunk, int(updates.sum()), trainer.env.goal)
         self._logs.add_episodes(episodes)
@@ -106,15 +108,16 @@ class Loop:
         elif not progress.has_crossed(trainer.logging.every_steps):
             return
         progress.seconds = time.monotonic() - self._started
-        epsilon = float(trainer.parts.collect_policy.epsilon())
-        row = {**progress.take_row(), "epsilon": epsilon, **scores}
+        row = {**progress.take_row(), **trainer.algorithm.schedules(), **scores}
         self._logs.add_row(row)
+        self._tensorboard.add_row(row)
         if "train_return" in row:
             returns = {"return": row["train_return"], "eval": progress.evaluation["eval_return"]}
             self._bar.set_postfix({k: f"{v:.1f}" for k, v in returns.items()}, refresh=False)
 
     def _checkpoint(self) -> None:
         self.progress.seconds = time.monotonic() - self._started
+        self._tensorboard.flush()
         checkpoints.save(self._folder, self._trainer, self.progress, self._logs.sync())
         self._write_summary(finished=False)
         self._saved = time.monotonic()
@@ -143,7 +146,7 @@ class Loop:
     def _column_names(self) -> tuple[list[str], list[str]]:
         driver, evaluation_driver = self._trainer.driver, self._trainer.evaluator.driver
         metrics = [
-            *("env_steps", "updates", "episodes", "epsilon"),
+            *("env_steps", "updates", "episodes", *self._trainer.algorithm.schedules()),
             *(f"train_{name}" for name in driver.total_names),
             *(f"eval_{name}" for name in evaluation_driver.total_names),
             *driver.statistic_names,

@@ -4,9 +4,9 @@ import dataclasses
 
 import numpy as np
 
+from pe_agents.drivers.interface import Chunk
 from pe_agents.envs import Goal
 from pe_agents.errors import RunError
-from pe_agents.training.drivers import Chunk
 
 
 @dataclasses.dataclass
@@ -78,7 +78,7 @@ def _require_finite(chunk: Chunk, steps: np.ndarray) -> None:
     faults = [
         (np.nonzero(~np.isfinite(values))[0][0], order, field)
         for order, (field, values) in enumerate(
-            {"reward": chunk.totals["return"], "loss": chunk.learning["loss"]}.items()
+            {"reward": chunk.totals["return"], **chunk.learning}.items()
         )
         if not np.isfinite(values).all()
     ]

@@ -11,7 +11,6 @@ from typing import Any
 import gin
 import tensorflow as tf
 
-import pe_agents
 from pe_agents import runtime, signals
 from pe_agents.config import loading
 from pe_agents.config.request import FREE_TO_CHANGE, Request
@@ -21,6 +20,7 @@ from pe_agents.runs import files
 from pe_agents.runs.folder import RunFolder
 from pe_agents.training.assembly import Trainer
 from pe_agents.training.loop import Loop
+from pe_agents.version import __version__
 
 _PACKAGES = ("tensorflow", "keras", "tf-agents", "dm-reverb", "gymnasium", "ale-py", "numpy")
 _TO_GO_ON = {
@@ -54,15 +54,18 @@ def train(request: Request, root_dir: Path | None, quiet: bool) -> dict[str, Any
                 identity = _identity(request, trainer, folder)
                 say(f"Training {identity['name']} on {trainer.env.name}, in {folder.path}")
                 say("\n".join(_notices(request, trainer)))
-                with contextlib.closing(trainer.replay):
+                try:
                     _run(trainer, folder, identity, quiet)
+                finally:  # Its workspace is in the folder, and must go while that is locked.
+                    if trainer.replay is not None:
+                        trainer.replay.close()
             return {**folder.read_summary(), "root_dir": str(folder.path)}
 
 
 def _notices(request: Request, trainer: Trainer) -> Iterator[str]:
-    replay = type(trainer.replay).__name__
+    device = runtime.describe_device(trainer.device)
     precision = ", in mixed precision" * trainer.mixed_precision
-    yield f"Device: {runtime.describe_device(trainer.device)}{precision}. Replay: {replay}."
+    yield f"Device: {device}{precision}. Replay: {trainer.replay_name}."
     if request.port:
         host = socket.gethostname() if request.listen_everywhere else "localhost"
         yield f"Start launch.actor with the same config, and --server={host}:{request.port}"
@@ -87,7 +90,7 @@ def _run(trainer: Trainer, folder: RunFolder, identity: dict[str, Any], quiet: b
             message = f"{stop} at step {loop.progress.env_steps:,}; the same command resumes"
             raise Interrupted(message, stop.signal_number) from None
         except EnvironmentFault as fault:
-            step = int(trainer.parts.collect_policy.env_steps)
+            step = loop.progress.env_steps + trainer.driver.unreported_steps
             raise RunError(f"at step {step}, {fault}") from fault
         except (OSError, tf.errors.ResourceExhaustedError) as error:
             raise RunError(f"cannot go on in {folder.path}: {one_line(error)}") from error
@@ -131,7 +134,7 @@ def _ended_by(summary: dict[str, Any], experiment: Experiment) -> str | None:
 
 
 def _identity(request: Request, trainer: Trainer, folder: RunFolder) -> dict[str, Any]:
-    versions = {"pe-agents": pe_agents.__version__, "python": platform.python_version()}
+    versions = {"pe-agents": __version__, "python": platform.python_version()}
     for package in _PACKAGES:
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):
             versions[package] = importlib.metadata.version(package)

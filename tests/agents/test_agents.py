@@ -1,3 +1,5 @@
+import dataclasses
+
 import keras
 import numpy as np
 import pytest
@@ -8,8 +10,9 @@ from tf_agents.trajectories import PolicyStep, StepType, TimeStep, Transition, t
 from tf_agents.utils import common
 
 from networks import multi_head_network
-from pe_agents.agents import EnsembleAgent, Exploration, QNetwork, Rules, SampledBackup
-from pe_agents.agents.factories import Ingredients, stock_dqn
+from pe_agents.agents import EnsembleAgent, Exploration, QNetwork, Rules, SampledBackup, Setup
+from pe_agents.agents.dqn import stock_dqn
+from pe_agents.replay import Layout, RingReplay
 from pe_agents.rules import greedy_actions, swarm_actions
 
 SPECS = (time_step_spec(tf.TensorSpec([2])), BoundedTensorSpec([], tf.int64, 0, 2))
@@ -42,6 +45,30 @@ def make_agent(num_heads=2, factory=table, period=100, **options):
     if factory is table:
         load_tables(agent.collect_policy)
     return agent
+
+
+def make_setup(**changes):
+    def make_replay(**fields):
+        return RingReplay(Layout(SPECS[0].observation, capacity=4, batch_size=2, **fields))
+
+    setup = Setup(
+        *SPECS,
+        num_envs=1,
+        network=table,
+        optimizer=keras.optimizers.SGD(0.1),
+        exploration=Exploration(),
+        batch_size=2,
+        update_every_steps=1,
+        target_period_steps=100,
+        seed=0,
+        backup=SQUARED,
+        prioritization=None,
+        make_replay=make_replay,
+        uses_xla=lambda _: False,
+        in_compiled_loop=False,
+        prefetch=False,
+    )
+    return dataclasses.replace(setup, **changes)
 
 
 def time_step(state, batch, step_type=StepType.MID, reward=0.0, discount=1.0):
@@ -90,8 +117,8 @@ def test_the_thesis_clips_errors_and_sums_the_batch():
     ("double", "kind", "expected"), [(False, DqnAgent, 16), (True, DdqnAgent, 1)]
 )
 def test_the_papers_agent_is_tf_agents_own(double, kind, expected):
-    given = Ingredients(*SPECS, table, keras.optimizers.SGD(), SQUARED, Exploration(), 100, 0)
-    agent, policy, _ = stock_dqn(given, double=double)
+    algorithm = stock_dqn(make_setup(), double=double)
+    agent, policy = algorithm.agent, algorithm.collect_policy
     load_tables(policy)
     assert type(agent) is kind
     assert agent.train(batch([[1]])).loss == expected

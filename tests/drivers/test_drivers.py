@@ -30,13 +30,13 @@ def test_ten_target_copies_in_1000_steps(gin_file, num_envs):
         trainer.driver.restart(0)
         targets = set()
         for step in range(0, 1000, num_envs):
-            targets.add(trainer.parts.collect_policy.target_network.get_weights()[0].tobytes())
+            targets.add(trainer.algorithm.collect_policy.target_network.get_weights()[0].tobytes())
             trainer.driver.advance(
                 trainer.schedule.updates_between(np.array([step, step + num_envs]))
             )
-        targets.add(trainer.parts.collect_policy.target_network.get_weights()[0].tobytes())
+        targets.add(trainer.algorithm.collect_policy.target_network.get_weights()[0].tobytes())
         assert len(targets) == 1 + 10
-        assert trainer.parts.agent.train_step_counter == 250
+        assert trainer.algorithm.agent.train_step_counter == 250
 
 
 class FirstAction(SeededPolicy):
@@ -55,14 +55,14 @@ def test_evaluation_does_not_favour_short_episodes_and_repeats_its_games():
 
 ON_A_SECOND_DEVICE = """
 import sys
-from pe_agents import runtime
-runtime.load_libraries()
+from pe_agents import registry
+registry.load()
 import tensorflow as tf
 tf.config.set_visible_devices([], "GPU")
 cpu = tf.config.list_physical_devices("CPU")[0]
 tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
 import pe_agents
-from pe_agents.training import session
+from pe_agents.training import session, state
 from pe_agents.config.request import Request
 from tests.helpers import SMALL_GYM
 
@@ -70,7 +70,8 @@ runs = [("bandit/pe_individual.gin", []), ("swarm/gym.gin", SMALL_GYM)]
 for index, (gin_file, bindings) in enumerate(runs):
     bindings = [*bindings, "Experiment.device = 'CPU:1'"]
     with session.prepared(Request.create(gin_file, bindings)) as trainer:
-        saved = tf.train.TrackableView(trainer.state).descendants()
+        root = tf.train.Checkpoint(items=list(state.items(trainer).values()))
+        saved = tf.train.TrackableView(root).descendants()
         variables = [x for x in saved if isinstance(x, tf.Variable)]
         assert {v.device[-5:] for v in variables} == {"CPU:1"}
         assert tf.int32 not in {v.dtype for v in variables}, "a GPU cannot hold int32 variables"

@@ -107,7 +107,7 @@ def test_an_atari_run_killed_in_mid_checkpoint_resumes_with_its_replay(tmp_path)
 
     with session.prepared(Request.create("swarm/atari.gin", bindings)) as trainer:
         progress, _ = checkpoints.start(RunFolder(tmp_path), trainer)
-        agent = trainer.parts.agent
+        agent = trainer.algorithm.agent
         assert trainer.replay.size() == progress.env_steps == steps
         assert agent.optimizer.iterations == progress.updates == (steps - 40) // 4
         assert all(slot.numpy().any() for slot in agent.optimizer.variables)

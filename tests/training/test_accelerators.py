@@ -20,10 +20,10 @@ def loss_and_gradients(gin_file, *bindings):
     with session.prepared(Request.create(gin_file, [*ATARI, *bindings])) as trainer:
         trainer.driver.restart(0)
         trainer.driver.advance(np.zeros(16, int))
-        model, batch = trainer.q_network.model, trainer.replay.sample()
+        model, batch = trainer.algorithm.network, trainer.replay.sample()
         batch = batch._replace(next_time_step=batch.next_time_step._replace(reward=tf.ones([4])))
         with tf.GradientTape() as tape:
-            loss = trainer.parts.agent.loss(batch, training=True).loss
+            loss = trainer.algorithm.agent.loss(batch, training=True).loss
         gradients = tape.gradient(loss, model.trainable_weights)
         convolution = [layer for layer in model.layers if "conv" in layer.name][-1]
         return convolution.compute_dtype, float(loss), gradients
@@ -58,12 +58,12 @@ def test_mixed_precision_is_the_default_where_the_device_has_it(has_it, monkeypa
 
 def test_the_whole_atari_update_is_one_xla_program_with_no_host_callback():
     with session.prepared(Request.create("swarm/atari.gin", [*ATARI, MIXED])) as trainer:
-        spec = trainer.layout.transition_spec(4)
+        spec = trainer.replay.layout.transition_spec(4)
         batch = tf.nest.map_structure(lambda x: tf.zeros(x.shape, x.dtype), spec)
 
         @tf.function(jit_compile=True, autograph=False)
         def update(*leaves):
-            return trainer.parts.agent.train(tf.nest.pack_sequence_as(batch, leaves))
+            return trainer.algorithm.agent.train(tf.nest.pack_sequence_as(batch, leaves))
 
         program = update.experimental_get_compiler_ir(*tf.nest.flatten(batch))("hlo")
     assert all(part in program for part in ("convolution(", "bf16[", " while("))  # The cover's.

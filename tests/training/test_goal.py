@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 import pe_agents
+from pe_agents.drivers.interface import Chunk
 from pe_agents.envs import DeepSea
 from pe_agents.runs.folder import RunFolder
-from pe_agents.training.drivers import Chunk
 from pe_agents.training.progress import Progress
 from tests import helpers
 

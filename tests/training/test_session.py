@@ -50,7 +50,7 @@ def copy(finished, tmp_path):
 
 def test_the_run_folder(finished):
     summary = json.loads((finished / "summary.json").read_text())
-    expected = {"format_version": 1, "seed": 0, "env_steps": 400, "updates": 400, "finished": True}
+    expected = {"format_version": 2, "seed": 0, "env_steps": 400, "updates": 400, "finished": True}
     assert summary.items() >= expected.items()
     assert summary["steps_per_second"] > 0
     assert summary["environment_settings"]["BernoulliBandit.horizon"] == "[5, 9]"

@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
+import keras
 import tensorflow as tf
 from tf_agents.trajectories import PolicyStep, TimeStep
 from tf_agents.typing import types
 
 from pe_agents.ab_tests import beliefs
-from pe_agents.agents.policies import Exploration, SeededPolicy, Signatures
-from pe_agents.agents.q_network import QNetwork
+from pe_agents.agents.policies import Exploration, ExploringPolicy, ExportablePolicy, Signatures
 
 
 def network_input(
@@ -22,33 +22,23 @@ def network_input(
     return tf.where(trials[..., None] < 0, -1.0, tf.stack([mean, worth, *sizes], axis=-1))
 
 
-class SplitPolicy(SeededPolicy):
-    """Plays the softmax of the network's values, and a share ε of each batch equally.
-
-    Its info is the mask of its one head, as a replay expects.
-    """
+class SplitPolicy(ExploringPolicy, ExportablePolicy):
+    """Plays the softmax of the network's logits, and a share ε of each batch equally."""
 
     def __init__(
         self,
         time_step_spec: TimeStep,
         action_spec: types.TensorSpec,
-        q_network: QNetwork,
+        network: keras.Model,
         exploration: Exploration,
     ) -> None:
-        super().__init__(
-            time_step_spec, action_spec, seed=0, info_spec=tf.TensorSpec([1], tf.bool, "head_mask")
-        )
-        self.q_network = q_network
-        self._exploration = exploration
-        self.env_steps = tf.Variable(0, dtype=tf.int64, trainable=False, name="env_steps")
-
-    def epsilon(self) -> tf.Tensor:
-        return self._exploration.epsilon(self.env_steps)
+        super().__init__(time_step_spec, action_spec, exploration, seed=0)
+        self.network = network
 
     def shares(
         self, observation: Mapping[str, tf.Tensor], prior: beliefs.Hyperprior = beliefs.VAGUE
     ) -> tf.Tensor:
-        return tf.nn.softmax(self.q_network.model(network_input(observation, prior))[:, 0])
+        return tf.nn.softmax(self.network(network_input(observation, prior))[:, 0])
 
     def signatures(self, first_action: int) -> Signatures:
         """For any number of tests and arms. `with_prior` also takes a `Hyperprior`'s fields."""
@@ -77,4 +67,4 @@ class SplitPolicy(SeededPolicy):
         shares = self.shares(time_step.observation)
         shares += self.epsilon() * (equal - shares)
         self.env_steps.assign_add(tf.shape(shares, tf.int64)[0])
-        return PolicyStep(shares, policy_state, tf.ones_like(shares[:, :1], tf.bool))
+        return PolicyStep(shares, policy_state)

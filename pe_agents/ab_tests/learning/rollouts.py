@@ -104,7 +104,7 @@ class RolloutAgent(tf_agent.TFAgent):
         tf.Module.__init__(self, name="rollout_agent")
         self.optimizer = optimizer
         self.rng = seeds.generator(seed, "rollouts")
-        self._model = policy.q_network.model
+        self._model = policy.network
         self._rollouts = rollouts
         super().__init__(
             policy.time_step_spec,

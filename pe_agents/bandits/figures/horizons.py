@@ -6,21 +6,21 @@ from pathlib import Path
 import pandas as pd
 from matplotlib.axes import Axes
 
-import pe_agents
 from pe_agents.analysis import plots, statistics
 from pe_agents.analysis.runs import Run
 from pe_agents.bandits.figures.selection import best_runs, training_horizons
+from pe_agents.evaluation import trained
 
 _HORIZONS = list(range(50, 501, 10))
 _RANGES = ((50, 90), (100, 200), (210, 500))
-_YARDSTICKS = "{'UCB1': @Ucb1, 'Thompson': @Thompson, 'random': @RandomArm}"
+_BASELINES = "{'UCB1': @Ucb1, 'Thompson': @Thompson, 'random': @RandomArm}"
 _NO_SEED = -1
 
 
 def draw(runs: Sequence[Run], path: Path, games: int) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Every policy plays the same games: about `games` at each horizon."""
     played = pd.concat(_play(runs, games), ignore_index=True)
-    # The oracle has no regret, and regret is the expected reward without the rounds' luck.
+    # The oracle has no regret, and regret is the expected reward without the rounds' noise.
     is_random = played["agent"] == "random"
     random = played[is_random].groupby("horizon")["regret"].mean()
     played = played[~is_random].assign(score=1 - played["regret"] / played["horizon"].map(random))
@@ -43,12 +43,12 @@ def draw(runs: Sequence[Run], path: Path, games: int) -> tuple[pd.DataFrame, pd.
 
 def _play(runs: Sequence[Run], games: int) -> Iterator[pd.DataFrame]:
     for run in runs:
-        yardsticks = _YARDSTICKS if run is runs[-1] else None
+        baselines = _BASELINES if run is runs[-1] else None
         bindings = [
             f"BernoulliBandit.horizon = {_HORIZONS}",
-            f"Evaluation.yardsticks = {yardsticks}",
+            f"Evaluation.yardsticks = {baselines}",
         ]
-        results = pe_agents.evaluate(run.path, bindings, episodes=games * len(_HORIZONS))
+        results = trained.evaluate(run.path, bindings, episodes=games * len(_HORIZONS))
         for name, scores in results.items():
             agent, seed = (run.agent, run.seed) if name == "agent" else (name, _NO_SEED)
             columns = {"horizon": scores["length"].astype(int), "regret": scores["regret"]}

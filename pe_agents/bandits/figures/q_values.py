@@ -76,7 +76,9 @@ def _play(run: Run, games: int) -> Games:
             action, heads = policy.decide(time_step.observation)
             q_values.append(np.mean(heads, axis=1))
             time_step = env.advance(action).time_step
-        informed = informed_q_values(rates, np.arange(_HORIZON, 0, -1), player.backup.gamma)
+        assert player.algorithm.replay is not None
+        gamma = player.algorithm.replay.layout.gamma
+        informed = informed_q_values(rates, np.arange(_HORIZON, 0, -1), gamma)
     return Games(np.stack(q_values, axis=1), informed)
 
 

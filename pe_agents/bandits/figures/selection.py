@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-import pe_agents
 from pe_agents.analysis.runs import Run
+from pe_agents.evaluation import trained
 
 _SEED = 1  # Other games than those that score the choice.
 _GAMES_FOR_EACH_SCORED = 10
@@ -21,7 +21,7 @@ def best_runs(runs: Sequence[Run], games: int) -> dict[str, Run]:
 
     def regret(run: Run) -> float:
         episodes, alone = _GAMES_FOR_EACH_SCORED * games, "Evaluation.yardsticks = None"
-        scores = pe_agents.evaluate(run.path, alone, episodes=episodes, seed=_SEED)
+        scores = trained.evaluate(run.path, alone, episodes=episodes, seed=_SEED)
         return scores["agent"]["regret"].mean()
 
     best = {}

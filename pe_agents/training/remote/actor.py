@@ -11,12 +11,11 @@ import reverb
 from pe_agents import runtime, signals
 from pe_agents.config import loading
 from pe_agents.config.request import Request
+from pe_agents.drivers import HostedDriver
 from pe_agents.errors import ConfigError, EnvironmentFault, RunError
+from pe_agents.evaluation.player import Player
 from pe_agents.replay import reverb_server
-from pe_agents.replay.reverb_replay import TIMEOUT_SECONDS, server_must_answer
-from pe_agents.replay.reverb_writer import StepWriter
-from pe_agents.training.assembly import Player
-from pe_agents.training.drivers import HostedDriver
+from pe_agents.replay.reverb_replay import ReverbReplay, server_must_answer
 from pe_agents.training.remote import exchange
 
 _MAX_WAITING_REPORTS = 8  # Enough to keep the learner busy. More would only be staler play.
@@ -27,14 +26,17 @@ def act(request: Request, server: str, wait_seconds: float, quiet: bool) -> int:
     say = runtime.printer(quiet)
     with loading.loaded(request.gin_files, request.bindings), contextlib.ExitStack() as resources:
         with loading.as_config_errors():
-            player = Player(resources)
+            player = Player(resources, ReverbReplay)
             player.require_hosted()
+        if not isinstance(replay := player.algorithm.replay, ReverbReplay):
+            raise ConfigError("actors write to a replay, and this Experiment.agent has none")
         check_signals = resources.enter_context(signals.deferred())
         say(f"Waiting for the learner at {server}")
         _wait_for_learner(server, wait_seconds, check_signals)
         with server_must_answer():
             connection = resources.enter_context(contextlib.closing(exchange.Connection(server)))
             _require_same_run(connection.pull_settings(), request.shared_with_actors())
+            replay.connect(server)
         say(f"Playing {player.env.name} for {server}")
         try:
             steps = _play(player, connection, check_signals)
@@ -50,12 +52,9 @@ def act(request: Request, server: str, wait_seconds: float, quiet: bool) -> int:
 def _play(
     player: Player, connection: exchange.Connection, check_signals: Callable[[], None]
 ) -> int:
-    policy, shared = player.parts.collect_policy, exchange.Shared(player.parts.collect_policy)
-    writer = StepWriter(connection.client, player.layout, TIMEOUT_SECONDS)
-    player.resources.callback(writer.close)
-    store = server_must_answer()(writer.add)
-    chunk_steps = player.schedule.chunk_steps
-    driver = HostedDriver(player.env, policy, None, chunk_steps, player.jit_compile, store)
+    algorithm, chunk_steps = player.algorithm, player.schedule.chunk_steps
+    policy, shared = algorithm.collect_policy, exchange.Shared(algorithm)
+    driver = HostedDriver(player.env, policy, algorithm, chunk_steps, player.jit_compile)
     seed = secrets.randbits(30)  # No two actors play the same games, and no restarted one.
     policy.reseed(seed)
     driver.restart(seed)

@@ -6,13 +6,12 @@ import time
 
 import numpy as np
 
-from pe_agents.agents.policies import CollectPolicy
+from pe_agents.agents import Algorithm
 from pe_agents.config.request import Request
 from pe_agents.config.settings import Schedule
+from pe_agents.drivers.interface import Chunk, Driver
 from pe_agents.envs import Environment
 from pe_agents.replay.reverb_replay import ReverbReplay, server_must_answer
-from pe_agents.training.drivers import Chunk, Driver
-from pe_agents.training.learner import Learner
 from pe_agents.training.remote import exchange
 
 _PATIENCE_SECONDS = 0.5  # Then the loop gets to look at its signals.
@@ -30,37 +29,37 @@ class RemoteDriver(Driver):
     def __init__(
         self,
         env: Environment,
-        policy: CollectPolicy,
-        learner: Learner,
+        algorithm: Algorithm,
+        replay: ReverbReplay,
         schedule: Schedule,
         request: Request,
     ) -> None:
-        super().__init__(env, policy, learner, schedule.chunk_steps)
-        assert isinstance(learner.replay, ReverbReplay)
-        self._replay, self._learner = learner.replay, learner
-        self._shared = exchange.Shared(policy)
+        super().__init__(env, algorithm.collect_policy, algorithm, schedule.chunk_steps)
+        self._replay, self._count_steps = replay, algorithm.count_remote_steps
+        self._shared = exchange.Shared(algorithm)
         self._replay.serve(
             request.port or 0, request.listen_everywhere, exchange.tables(self._shared)
         )
         self._request = request
-        self._push_every_steps = schedule.push_every_steps
-        self._pushed_at = -schedule.push_every_steps
+        self._steps_since_push = self._push_every_steps = schedule.push_every_steps
         self._ticks: collections.deque[np.ndarray] = collections.deque()
         self._owed_updates = 0
 
     def advance(self, updates: np.ndarray) -> Chunk:
         with server_must_answer():
-            if (steps := int(self.policy.env_steps)) >= self._pushed_at + self._push_every_steps:
+            if self._steps_since_push >= self._push_every_steps:
                 self._connection.push(self._shared)
-                self._pushed_at = steps
+                self._steps_since_push = 0
             ticks = self._take_ticks(len(updates))
-        self.policy.env_steps.assign_add(len(ticks) * self.env.batch_size)
+        steps = len(ticks) * self.env.batch_size
+        self._count_steps(steps)
+        self._steps_since_push += steps
 
         learning = np.zeros([len(self.statistic_names), len(ticks)])
         self._owed_updates += int(updates[: len(ticks)].sum())
         # A report can arrive before its steps, which wait for the rest of their window.
         if len(ticks) and self._owed_updates and self._replay.size():
-            learning[:, -1] = self._learner.update_eagerly(self._owed_updates)
+            learning[:, -1] = self._update_eagerly(self._owed_updates)
             self._owed_updates = 0
         ended, *totals = ticks.swapaxes(0, 1)
         return Chunk(

@@ -1,27 +1,22 @@
 """What the learner and its actors tell each other, in three more tables of its server."""
 
 import json
-import queue
 import secrets
-import threading
-from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import reverb
 import tensorflow as tf
 from tf_agents.experimental.distributed import ReverbVariableContainer
 
-from pe_agents.agents.policies import CollectPolicy
-from pe_agents.replay.reverb_replay import TIMEOUT_SECONDS
+from pe_agents.agents import Algorithm
+from pe_agents.replay.reverb_replay import TIMEOUT_SECONDS, in_time
 
 SETTINGS = "settings"  # The learner's bindings, as JSON. Actors compare them with their own.
 VARIABLES = "variables"  # The newest `Shared.variables`.
 # Each actor's chunks, as `[ticks, 1 + totals, envs]`: whether an episode ended, and its totals.
 REPORTS = "reports"
 POLL_SECONDS = 0.01
-
-Result = TypeVar("Result")
 
 
 class Counts(NamedTuple):
@@ -30,19 +25,13 @@ class Counts(NamedTuple):
 
 
 class Shared:
-    """All that an actor's policy takes from the learner's. ε follows from the step count."""
+    """All that an actor takes from the learner."""
 
-    def __init__(self, policy: CollectPolicy) -> None:
+    def __init__(self, algorithm: Algorithm) -> None:
         self.is_finished = tf.Variable(False, trainable=False)
         # gRPC reconnects in silence, even to another run that has taken over the port.
         self.learner_id = tf.Variable(secrets.randbits(63), dtype=tf.int64, trainable=False)
-        self.variables = [
-            self.learner_id,
-            self.is_finished,
-            policy.env_steps,
-            *policy.q_network.model.weights,
-            *policy.target_network.model.weights,
-        ]
+        self.variables = [self.learner_id, self.is_finished, *algorithm.actor_state()]
 
 
 def tables(shared: Shared) -> list[reverb.Table]:
@@ -64,7 +53,7 @@ class Connection:
 
     def __init__(self, address: str) -> None:
         self.client = reverb.Client(address)
-        self._container = _in_time(lambda: ReverbVariableContainer(address, [SETTINGS, VARIABLES]))
+        self._container = in_time(lambda: ReverbVariableContainer(address, [SETTINGS, VARIABLES]))
         self._writer = self.client.trajectory_writer(1, validate_items=False)
 
     def counts(self) -> Counts:
@@ -73,16 +62,16 @@ class Connection:
         return Counts(pushes, info[REPORTS].current_size)
 
     def push_settings(self, settings: dict[str, str]) -> None:
-        _in_time(lambda: self._container.push([json.dumps(settings)], SETTINGS))
+        in_time(lambda: self._container.push([json.dumps(settings)], SETTINGS))
 
     def pull_settings(self) -> dict[str, str]:
-        return json.loads(_in_time(lambda: self._container.pull(SETTINGS))[0].numpy())
+        return json.loads(in_time(lambda: self._container.pull(SETTINGS))[0].numpy())
 
     def push(self, shared: Shared) -> None:
-        _in_time(lambda: self._container.push(shared.variables, VARIABLES))
+        in_time(lambda: self._container.push(shared.variables, VARIABLES))
 
     def pull(self, shared: Shared) -> None:
-        _in_time(lambda: self._container.update(shared.variables, VARIABLES))
+        in_time(lambda: self._container.update(shared.variables, VARIABLES))
 
     def report(self, ticks: np.ndarray) -> None:
         self._writer.append([ticks])
@@ -90,24 +79,7 @@ class Connection:
         self._writer.flush(0, TIMEOUT_SECONDS * 1000)
 
     def take_report(self) -> np.ndarray:
-        return _in_time(lambda: next(self.client.sample(REPORTS, emit_timesteps=False))).data[0]
+        return in_time(lambda: next(self.client.sample(REPORTS, emit_timesteps=False))).data[0]
 
     def close(self) -> None:
         self._writer.close()
-
-
-def _in_time(call: Callable[[], Result]) -> Result:
-    """These calls of Reverb's have no timeout, and wait for a dead server for ever."""
-    outcome: queue.Queue[Result | Exception] = queue.Queue()
-
-    def attempt() -> None:
-        try:
-            outcome.put(call())
-        except Exception as error:
-            outcome.put(error)
-
-    threading.Thread(target=attempt, daemon=True).start()
-    result = outcome.get(timeout=TIMEOUT_SECONDS)
-    if isinstance(result, Exception):
-        raise result
-    return result

@@ -1,11 +1,10 @@
-"""A run's logs: `metrics.csv`, `episodes.csv` and TensorBoard."""
+"""A run's logs: `metrics.csv` and `episodes.csv`, kept in step with TensorBoard's files."""
 
 import csv
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
-import tensorflow as tf
 
 from pe_agents.runs import files
 from pe_agents.runs.folder import RunFolder
@@ -32,8 +31,6 @@ class Logs:
                     file.truncate(size)
         self._metrics = _Table(folder.metrics, metric_names)
         self._episodes = _Table(folder.episodes, episode_names)
-        with tf.device("CPU:0"):
-            self._tensorboard = tf.summary.create_file_writer(str(folder.tensorboard))
 
     def add_episodes(self, columns: Mapping[str, np.ndarray]) -> None:
         rows = zip(*(column.tolist() for column in columns.values()), strict=True)
@@ -41,20 +38,12 @@ class Logs:
 
     def add_row(self, row: Mapping[str, float]) -> None:
         self._metrics.append([row])
-        with self._tensorboard.as_default(step=row["env_steps"]):
-            for name, value in row.items():
-                if name != "env_steps":
-                    tf.summary.scalar(_tag(name), value)
 
     def sync(self) -> dict[str, int]:
         """Puts everything on disk, and returns each file's size."""
-        self._tensorboard.flush()
         for path in self._files():
             files.sync(path)
         return {self._key(path): path.stat().st_size for path in self._files()}
-
-    def close(self) -> None:
-        self._tensorboard.close()
 
     def _files(self) -> list[Path]:
         folder = self._folder
@@ -86,10 +75,3 @@ def _text(value: float | None) -> str:
     if value is None:
         return ""
     return str(value) if isinstance(value, int) else f"{value:.7g}"
-
-
-def _tag(column: str) -> str:
-    """`eval_return` is `eval/return`; other columns stand under `train/`."""
-    if column.startswith("eval_"):
-        return column.replace("_", "/", 1)
-    return f"train/{column.removeprefix('train_')}"

@@ -1,0 +1,107 @@
+"""The contract: all that drivers, checkpoints, actors and exports know of an algorithm."""
+
+import abc
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import keras
+import tensorflow as tf
+from tf_agents.trajectories import PolicyStep, TimeStep
+from tf_agents.typing import types
+
+from networks.ensembles import NetworkFactory
+from pe_agents.agents.backups import Backup
+from pe_agents.agents.policies import Exploration, ExportablePolicy, SeededPolicy
+from pe_agents.replay import Prioritization, Replay
+
+# By name: variables, lists of them, generators, optimisers or other `tf.Module`s.
+State = Mapping[str, Any]
+
+
+@dataclasses.dataclass(frozen=True)
+class Setup:
+    """What a run offers its algorithm, which takes what it needs.
+
+    Attributes:
+        backup: `Experiment.backup`, if it is bound.
+        prioritization: `Experiment.prioritization`, if it is bound. An algorithm that
+            honours it hands it to `make_replay`, and any other is refused.
+        make_replay: Builds the configured replay. Its keywords are `Layout`'s, such as
+            `n_step` and `gamma`; `info_spec` is the collect policy's, and empty by default.
+        uses_xla: Whether the run wants programs with this network in them compiled.
+        in_compiled_loop: Whether the environment is written in TensorFlow, so that
+            `observe` and `update` are traced into one XLA loop with it.
+        prefetch: Whether to send the next batch to the device during an update.
+    """
+
+    time_step_spec: TimeStep
+    action_spec: types.BoundedTensorSpec
+    num_envs: int
+    network: NetworkFactory
+    optimizer: keras.optimizers.Optimizer
+    exploration: Exploration
+    batch_size: int
+    update_every_steps: int
+    target_period_steps: int
+    seed: int
+    backup: Backup | None
+    prioritization: Prioritization | None
+    make_replay: Callable[..., Replay]
+    uses_xla: Callable[[keras.Model], bool]
+    in_compiled_loop: bool
+    prefetch: bool
+
+
+class Algorithm(abc.ABC):
+    """Acts, observes each step, and updates when the run's `Schedule` says so.
+
+    On an environment written in TensorFlow, `observe` and `update` are traced without
+    AutoGraph. On any other they are called eagerly, and should call a `tf.function`.
+
+    Attributes:
+        network: Holds every weight that the trained policy needs.
+        collect_policy: Acts in training. The driver keeps its state from step to step.
+        replay: What `Setup.make_replay` gave, if anything. The run opens and saves it.
+        statistic_names: The keys of what `update` returns.
+    """
+
+    network: keras.Model
+    collect_policy: SeededPolicy
+    replay: Replay | None = None
+    statistic_names: Sequence[str] = ("loss",)
+
+    @abc.abstractmethod
+    def observe(self, time_step: TimeStep, policy_step: PolicyStep, outcome: TimeStep) -> None:
+        """Takes one step of each environment. A time limit's outcome is LAST with discount 1."""
+
+    @abc.abstractmethod
+    def update(self) -> Mapping[str, tf.Tensor]:
+        """Learns, and returns float32 scalars, whose means are logged."""
+
+    @abc.abstractmethod
+    def state(self) -> State:
+        """What a checkpoint holds besides the network and the replay.
+
+        The names are the stored format. An item that a checkpoint lacks keeps its first value.
+        """
+
+    @abc.abstractmethod
+    def policy(
+        self, time_step_spec: TimeStep, action_spec: types.BoundedTensorSpec, epsilon: float
+    ) -> ExportablePolicy:
+        """Plays the network as it is at each call, in an environment with these specs."""
+
+    def schedules(self) -> Mapping[str, float]:
+        """The present value of whatever changes with time, for the logs."""
+        return {}
+
+    def actor_state(self) -> list[tf.Variable]:
+        """What remote actors are sent, so as to act and observe as this process would."""
+        return list(self.network.weights)
+
+    def count_remote_steps(self, steps: int) -> None:  # noqa: B027 - few need a clock.
+        """Tells the learner's copy of steps that its actors' copies have observed."""
+
+
+AlgorithmFactory = Callable[[Setup], Algorithm]

@@ -1,0 +1,156 @@
+"""The DQN algorithms that a gin file can pick: the ensemble, and TF-Agents' own."""
+
+import gin
+import tensorflow as tf
+from tf_agents.agents import DqnAgent, TFAgent
+from tf_agents.agents.dqn.dqn_agent import DdqnAgent
+from tf_agents.trajectories import TimeStep, Transition
+from tf_agents.typing import types
+
+from networks.ensembles import separately, with_priors
+from pe_agents.agents.agent_algorithm import ReplayAlgorithm, Statistics
+from pe_agents.agents.algorithm import Algorithm, Setup, State
+from pe_agents.agents.backups import Backup, SampledBackup
+from pe_agents.agents.ensemble import EnsembleAgent, Rules
+from pe_agents.agents.policies import CollectPolicy, EvaluationPolicy
+from pe_agents.agents.q_network import QNetwork
+from pe_agents.errors import ConfigError, require_bool, require_number
+from pe_agents.rules import Rule, greedy_actions
+
+
+@gin.configurable(module="pe_agents", denylist=["setup"])
+def ensemble_dqn(
+    setup: Setup, num_heads: int = 5, prior_scale: float = 0, separate_networks: bool = False
+) -> Algorithm:
+    """An `EnsembleAgent` under the configured `Rules`.
+
+    Args:
+        prior_scale: Above 0, each head has a randomised prior network of this weight.
+        separate_networks: Each head is a whole network, with no shared torso.
+    """
+    require_number("ensemble_dqn.prior_scale", prior_scale)
+    require_bool("ensemble_dqn.separate_networks", separate_networks)
+    network = separately(setup.network) if separate_networks else setup.network
+    if prior_scale:
+        network = with_priors(network, prior_scale)
+    q_network = QNetwork(setup.time_step_spec.observation, setup.action_spec, network, num_heads)
+    return _EnsembleDqn(setup, q_network, Rules(), setup.backup or SampledBackup())
+
+
+@gin.configurable(module="pe_agents", denylist=["setup"])
+def stock_dqn(setup: Setup, double: bool = False) -> Algorithm:
+    """TF-Agents' own `DqnAgent`, or with `double` its `DdqnAgent`."""
+    backup = setup.backup or SampledBackup()
+    if not isinstance(backup, SampledBackup) or backup.sum_over_batch:
+        raise ConfigError("stock_dqn supports only a SampledBackup without sum_over_batch")
+    return _StockDqn(setup, DdqnAgent if double else DqnAgent, backup)
+
+
+class _Dqn(ReplayAlgorithm):
+    """Learns from a replay of n-step transitions, with a target network."""
+
+    collect_policy: CollectPolicy
+
+    def __init__(
+        self, setup: Setup, agent: TFAgent, policy: CollectPolicy, backup: Backup, rule: Rule
+    ) -> None:
+        """`rule` is for evaluation."""
+        replay = setup.make_replay(
+            info_spec=policy.info_spec,
+            num_heads=policy.q_network.num_heads,
+            n_step=backup.n_step,
+            gamma=backup.gamma,
+            prioritization=setup.prioritization,
+        )
+        super().__init__(setup, agent, policy.q_network.model, policy, replay)
+        self._target_weights = list(policy.target_network.model.weights)
+        self._evaluation_rule = rule
+
+    def state(self) -> State:
+        return {**super().state(), "target_weights": self._target_weights}
+
+    def actor_state(self) -> list[tf.Variable]:
+        return [*super().actor_state(), *self._target_weights]
+
+    def policy(
+        self, time_step_spec: TimeStep, action_spec: types.BoundedTensorSpec, epsilon: float
+    ) -> EvaluationPolicy:
+        q_network, rule = self.collect_policy.q_network, self._evaluation_rule
+        return EvaluationPolicy(time_step_spec, action_spec, q_network, rule, epsilon)
+
+
+class _EnsembleDqn(_Dqn):
+    def __init__(self, setup: Setup, q_network: QNetwork, rules: Rules, backup: Backup) -> None:
+        agent = EnsembleAgent(
+            setup.time_step_spec,
+            setup.action_spec,
+            q_network,
+            setup.optimizer,
+            target_update_period=_updates_per_target_copy(setup),
+            rules=rules,
+            backup=backup,
+            exploration=setup.exploration,
+            seed=setup.seed,
+        )
+        super().__init__(setup, agent, agent.collect_policy, backup, rules.evaluation)
+        self._parts = {"backup": backup} | {f"{use}_rule": x for use, x in vars(rules).items()}
+
+    def train(self, batch: Transition, weights: tf.Tensor | None) -> tuple[Statistics, tf.Tensor]:
+        (loss, agreement), td_errors = self.agent.train_with_errors(batch, weights)
+        return {"loss": loss, **agreement}, td_errors
+
+    def state(self) -> State:
+        # A user's backup or rule may have variables.
+        modules = {name: x for name, x in self._parts.items() if isinstance(x, tf.Module)}
+        return {**super().state(), **modules}
+
+
+class _StockDqn(_Dqn):
+    def __init__(self, setup: Setup, kind: type[DqnAgent], backup: SampledBackup) -> None:
+        specs = (setup.time_step_spec, setup.action_spec)
+        online, target = (QNetwork(specs[0].observation, specs[1], setup.network) for _ in range(2))
+        setup.optimizer.build(online.model.trainable_weights)
+        agent = kind(
+            *specs,
+            q_network=online,
+            target_q_network=target,
+            optimizer=setup.optimizer,
+            epsilon_greedy=setup.exploration.final_epsilon,
+            n_step_update=backup.n_step,
+            gamma=backup.gamma,
+            td_errors_loss_fn=backup.td_loss,
+            target_update_period=_updates_per_target_copy(setup),
+            train_step_counter=tf.Variable(0, dtype=tf.int64, trainable=False, name="updates"),
+        )
+        agent.initialize()
+        # The agent's own ε-greedy policy draws from state that no checkpoint holds.
+        policy = CollectPolicy(
+            *specs, online, target, greedy_actions, setup.exploration, setup.seed
+        )
+        super().__init__(setup, agent, policy, backup, greedy_actions)
+
+    def train(self, batch: Transition, weights: tf.Tensor | None) -> tuple[Statistics, tf.Tensor]:
+        loss, extra = self.agent.train(batch, weights)
+        return {"loss": loss}, extra.td_error
+
+    def update(self) -> Statistics:
+        try:
+            return super().update()
+        except tf.errors.InvalidArgumentError as error:
+            if "inf or nan" not in error.message:  # The agent's own check, which XLA drops.
+                raise
+            return {"loss": tf.constant(float("nan"))}
+
+    def state(self) -> State:
+        # TF-Agents counts towards the next target copy apart from its updates.
+        return {**super().state(), "target_timer": self.agent._update_target}
+
+
+def _updates_per_target_copy(setup: Setup) -> int:
+    updates, remainder = divmod(setup.target_period_steps, setup.update_every_steps)
+    if remainder:
+        raise ConfigError(
+            f"Schedule.target_period_steps ({setup.target_period_steps}) must be a multiple "
+            f"of Schedule.update_every_steps ({setup.update_every_steps})"
+        )
+    return updates

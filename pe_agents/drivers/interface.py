@@ -1,0 +1,79 @@
+"""What the loop and the evaluator need from a driver."""
+
+import abc
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+from tf_agents.policies import TFPolicy
+from tf_agents.trajectories import PolicyStep, TimeStep
+
+from pe_agents.agents.algorithm import Algorithm, State
+from pe_agents.envs import Environment
+
+
+class Chunk(NamedTuple):
+    """What happened in some ticks. A tick is one step of every parallel environment."""
+
+    ended: np.ndarray  # [ticks, envs]: whether the step was its episode's last.
+    totals: dict[str, np.ndarray]  # [ticks, envs]: the episode's scores and length so far.
+    learning: dict[str, np.ndarray]  # [ticks]: loss and statistics, summed over updates.
+
+
+class Driver(abc.ABC):
+    """Plays `policy` in `env`, for `algorithm` to learn from if there is one."""
+
+    default_chunk_steps: int
+    unreported_steps = 0  # Begun in a chunk that has not ended, such as one that failed.
+
+    def __init__(
+        self,
+        env: Environment,
+        policy: TFPolicy,
+        algorithm: Algorithm | None,
+        chunk_steps: int | None,
+    ) -> None:
+        self.env = env
+        self.policy = policy
+        self.algorithm = algorithm
+        self.total_names = (*env.score_names, "length")
+        self.statistic_names = tuple(algorithm.statistic_names) if algorithm else ()
+        self.max_ticks = max((chunk_steps or self.default_chunk_steps) // env.batch_size, 1)
+        self.policy_state = [tf.Variable(x, trainable=False) for x in self._new_policy_state()]
+
+    def restart(self, seed: int) -> None:
+        """Begins new episodes."""
+        for variable, value in zip(self.policy_state, self._new_policy_state(), strict=True):
+            variable.assign(value)
+
+    @abc.abstractmethod
+    def advance(self, updates: np.ndarray) -> Chunk:
+        """Plays up to `max_ticks` ticks, making `updates[t]` updates after tick t.
+
+        A driver that waits for other processes may return fewer ticks, or none.
+        """
+
+    def finish(self) -> None:  # noqa: B027 - most drivers have no one to tell.
+        """Called once the run is complete."""
+
+    def state(self) -> State:
+        """What a checkpoint holds of it."""
+        return {"policy_state": self.policy_state}
+
+    def _update_eagerly(self, count: int) -> list[float]:
+        """The sum of each statistic over `count` updates."""
+        # Reading a result waits for the device, so all updates are started first.
+        results = [self.algorithm.update() for _ in range(count)] if self.algorithm else []
+        return [sum(float(x[name]) for x in results) for name in self.statistic_names]
+
+    def _new_policy_state(self) -> list[tf.Tensor]:
+        return tf.nest.flatten(self.policy.get_initial_state(self.env.batch_size))
+
+    def _act(self, time_step: TimeStep) -> PolicyStep:
+        state = [variable.read_value() for variable in self.policy_state]
+        step = self.policy.action(
+            time_step, tf.nest.pack_sequence_as(self.policy.policy_state_spec, state)
+        )
+        for variable, value in zip(self.policy_state, tf.nest.flatten(step.state), strict=True):
+            variable.assign(value)
+        return step._replace(state=())

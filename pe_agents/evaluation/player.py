@@ -1,0 +1,155 @@
+"""The configured environment and algorithm, built from gin's current bindings."""
+
+import contextlib
+import dataclasses
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from networks.torsos import is_image
+from pe_agents import envs, runtime, seeds
+from pe_agents.agents import Algorithm, Exploration, Setup
+from pe_agents.agents.policies import ExportablePolicy
+from pe_agents.config import loading
+from pe_agents.config.settings import EnvironmentSource, Evaluation, Experiment, Schedule
+from pe_agents.envs import Environment, TensorEnvironment
+from pe_agents.errors import ConfigError, one_line, require_number
+from pe_agents.evaluation import saved_model
+from pe_agents.replay import Layout, Replay, RingReplay
+
+_MAX_HOSTED_EVALUATION_ENVS = 16
+_MAX_COMPILED_EVALUATION_ENVS = 2_000
+
+
+def _unused_replay(layout: Layout) -> Replay:
+    """Costs an algorithm that only plays no memory."""
+    return RingReplay(dataclasses.replace(layout, capacity=1))
+
+
+class Player:
+    """An algorithm, and what is needed to evaluate and export it."""
+
+    def __init__(
+        self,
+        resources: contextlib.ExitStack,
+        make_replay: Callable[[Layout], Replay] = _unused_replay,
+    ) -> None:
+        """`resources` takes over whatever must be closed."""
+        self.resources = resources
+        self.experiment = experiment = Experiment()
+        self.schedule = Schedule()
+        self.evaluation = Evaluation()
+        self.device = runtime.choose_device(experiment.device)
+        self.on_gpu = self.device.startswith("GPU")
+        resources.enter_context(tf.device(self.device))
+
+        keras.utils.set_random_seed(seeds.derive(experiment.seed, "weights"))
+        with loading.recording_reads() as self.env_settings:
+            self.env = self._environment(experiment.environment, experiment.num_envs)
+        self.has_compiled_env = isinstance(self.env, TensorEnvironment)
+        self.mixed_precision = _or_default(experiment.mixed_precision, self._suits_bfloat16())
+        self.algorithm = self._algorithm(make_replay, self.mixed_precision)
+        self.jit_compile = self._uses_xla(self.algorithm.network)
+
+    def require_hosted(self) -> None:
+        if self.has_compiled_env:
+            raise ConfigError(f"{self.env.name} runs compiled with its learner, without actors")
+
+    def policy(self, env: Environment, algorithm: Algorithm | None = None) -> ExportablePolicy:
+        specs = (env.time_step_spec(), env.action_spec())
+        return (algorithm or self.algorithm).policy(*specs, self.evaluation.epsilon)
+
+    def export(self, path: Path) -> None:
+        """In float32, which is fast on any device."""
+        algorithm = self.algorithm
+        if self.mixed_precision:
+            algorithm = self._algorithm(_unused_replay, mixed_precision=False)
+            algorithm.network.set_weights(self.algorithm.network.get_weights())
+        signatures = self.policy(self.env, algorithm).signatures(self.env.first_action)
+        saved_model.write(algorithm.network.weights, signatures, path)
+
+    def evaluation_env(self, episodes: int) -> Environment:
+        compiled = self.has_compiled_env
+        limit = _MAX_COMPILED_EVALUATION_ENVS if compiled else _MAX_HOSTED_EVALUATION_ENVS
+        source = self.evaluation.environment or self.experiment.environment
+        return self._environment(source, min(episodes, limit))
+
+    def _algorithm(
+        self, make_replay: Callable[[Layout], Replay], mixed_precision: bool
+    ) -> Algorithm:
+        experiment, schedule, env = self.experiment, self.schedule, self.env
+        optimizer = experiment.optimizer()
+        require_number("the optimiser's learning_rate", float(optimizer.learning_rate))
+        layout = Layout(
+            env.time_step_spec().observation,
+            experiment.replay_capacity,
+            schedule.batch_size,
+            experiment.num_envs,
+            frame_stack=env.frame_stack,
+            action_spec=env.action_spec(),
+            info_spec=(),
+        )
+
+        def replay_with(**fields: Any) -> Replay:
+            replay = make_replay(dataclasses.replace(layout, **fields))
+            self.resources.callback(replay.close)
+            return replay
+
+        setup = Setup(
+            time_step_spec=env.time_step_spec(),
+            action_spec=env.action_spec(),
+            num_envs=experiment.num_envs,
+            network=experiment.network,
+            optimizer=optimizer,
+            exploration=Exploration(),
+            batch_size=schedule.batch_size,
+            update_every_steps=schedule.update_every_steps,
+            target_period_steps=schedule.target_period_steps,
+            seed=seeds.derive(experiment.seed, "agent"),
+            backup=experiment.backup() if experiment.backup else None,
+            prioritization=experiment.prioritization() if experiment.prioritization else None,
+            make_replay=replay_with,
+            uses_xla=self._uses_xla,
+            in_compiled_loop=self.has_compiled_env,
+            prefetch=not self.has_compiled_env and _or_default(experiment.prefetch, self.on_gpu),
+        )
+        with runtime.precision(mixed_precision):
+            algorithm = experiment.agent(setup)
+        if not isinstance(algorithm, Algorithm):
+            raise ConfigError(f"Experiment.agent must build an Algorithm, not {algorithm!r}")
+        return algorithm
+
+    def _uses_xla(self, network: keras.Model) -> bool:
+        convolves = any(isinstance(x, keras.layers.Conv2D) for x in network.submodules)
+        return _or_default(self.experiment.jit_compile, self.on_gpu or not convolves)
+
+    def _suits_bfloat16(self) -> bool:
+        """A network must say that it is written for it."""
+        is_written_for_it = getattr(self.experiment.network, "suits_mixed_precision", False)
+        sees_images = any(map(is_image, tf.nest.flatten(self.env.time_step_spec().observation)))
+        return is_written_for_it and sees_images and runtime.has_bfloat16(self.device)
+
+    def _environment(self, source: EnvironmentSource, batch_size: int) -> Environment:
+        if isinstance(source, str):
+            env = envs.make(source, batch_size, self.experiment.seed)
+        else:
+            env = source(batch_size=batch_size, seed=self.experiment.seed)
+        self.resources.callback(env.close)
+        _try_one_step(env)
+        return env
+
+
+def _or_default(setting: bool | None, default: bool) -> bool:
+    return default if setting is None else setting
+
+
+def _try_one_step(env: Environment) -> None:
+    try:
+        env.restart(0)
+        env.advance(np.zeros([env.batch_size, *env.action_spec().shape], np.int64))
+    except Exception as error:
+        raise ConfigError(f"{env.name} fails at its first step: {one_line(error)}") from error

@@ -1,0 +1,71 @@
+"""Every gin name of ours: the one place that knows all tasks and algorithms."""
+
+import functools
+import importlib
+import inspect
+
+from pe_agents import runtime
+
+# These give their own parts gin names.
+_MODULES = (
+    "agents.dqn",
+    "config.settings",
+    "envs",
+    "replay",
+    "ab_tests.learning.algorithm",
+    "ab_tests.learning.environment",
+    "bandits",
+)
+
+
+@functools.cache
+def load() -> None:
+    """Loads TensorFlow and TF-Agents, and readies gin for any config."""
+    runtime.load_libraries()
+    for module in _MODULES:
+        importlib.import_module(f"pe_agents.{module}")
+    _name_parts_that_know_no_gin()
+
+
+def _name_parts_that_know_no_gin() -> None:
+    import gin
+    import gymnasium
+    import keras
+    from tf_agents.utils import common
+
+    import networks
+    from pe_agents import rules
+
+    def register(*parts: object, denylist: list[str] | None = None) -> None:
+        for part in parts:
+            gin.external_configurable(part, module="pe_agents", denylist=denylist)
+
+    register(
+        networks.attention_network,
+        networks.individual_network,
+        networks.lookup_network,
+        networks.multi_head_network,
+        networks.pooling_network,
+        networks.posterior_network,
+        networks.split_network,
+        networks.vanilla_network,
+        denylist=["observation_spec", "num_actions", "num_heads"],
+    )
+    register(networks.cnn_torso, networks.mlp_torso, denylist=["x", "spec"])
+    register(
+        rules.greedy_actions,
+        rules.swarm_actions,
+        rules.vote_actions,
+        denylist=["online_q", "target_q"],
+    )
+    for optimizer in (keras.optimizers.Adam, keras.optimizers.RMSprop, keras.optimizers.SGD):
+        # Their **kwargs would swallow a binding such as Adam.lr in silence.
+        named = inspect.getfullargspec(optimizer.__init__).args[1:]
+        gin.external_configurable(optimizer, module="pe_agents", allowlist=named)
+    register(
+        keras.optimizers.schedules.CosineDecay,
+        keras.optimizers.schedules.PolynomialDecay,
+        gymnasium.wrappers.FlattenObservation,
+    )
+    gin.external_configurable(common.element_wise_huber_loss, "huber_loss", "pe_agents")
+    gin.external_configurable(common.element_wise_squared_loss, "squared_loss", "pe_agents")

@@ -1,0 +1,50 @@
+"""Temporal-difference errors, from arrays alone."""
+
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from pe_agents.rules.selection import value_of
+from pe_agents.rules.targets import td_targets
+
+
+class TemporalDifference(NamedTuple):
+    """The two sides of a TD error, in the order that an element-wise loss takes them."""
+
+    targets: tf.Tensor
+    predictions: tf.Tensor
+
+    @property
+    def errors(self) -> tf.Tensor:
+        return self.targets - self.predictions
+
+
+def q_learning(
+    q_values: tf.Tensor,
+    action: tf.Tensor,
+    reward: tf.Tensor,
+    discount: tf.Tensor,
+    next_target_q: tf.Tensor,
+    next_actions: tf.Tensor,
+) -> TemporalDifference:
+    """`r + γ T_k(s', a_k)` against `Q_k(s, a)`, as `[batch, heads]`.
+
+    Args:
+        q_values: `[batch, heads, actions]`.
+        action: `[batch]`.
+        reward: `[batch]`.
+        discount: `[batch]`, γ included; zero where the episode terminated.
+        next_target_q: `[batch, heads, actions]`.
+        next_actions: `[batch, heads]`, from a rule.
+    """
+    arrays = (q_values, action, reward, discount, next_target_q, next_actions)
+    for array, rank in zip(arrays, (3, 1, 1, 1, 3, 2), strict=True):
+        tf.TensorShape(array.shape).assert_has_rank(rank)
+    targets = td_targets(reward, discount, next_target_q, next_actions)
+    return TemporalDifference(targets, value_of(q_values, action[:, None]))
+
+
+def mean_error_of_heads(errors: tf.Tensor, learns: tf.Tensor) -> tf.Tensor:
+    """`[batch]`: the mean size of `errors [batch, heads]`, over the heads that learn from each."""
+    total = tf.reduce_sum(tf.where(learns, tf.abs(errors), 0), axis=1)
+    return tf.math.divide_no_nan(total, tf.reduce_sum(tf.cast(learns, total.dtype), axis=1))
