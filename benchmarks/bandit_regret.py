@@ -1,4 +1,4 @@
-"""A bandit policy's regret beside the yardsticks', on the same games, as a Markdown table."""
+"""A bandit policy's regret beside the baselines', on the same games, as a Markdown table."""
 
 import numpy as np
 from absl import flags

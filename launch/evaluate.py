@@ -1,4 +1,4 @@
-"""Scores a trained policy on new games, beside its config's yardsticks.
+"""Scores a trained policy on new games, beside its config's baselines.
 
 python -m launch.evaluate --policy=runs/my_run --episodes=1000
 """

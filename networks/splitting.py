@@ -19,8 +19,10 @@ class Standing:
     """Each arm beside the leader. All broadcast to `[batch, arms, 1]`, finite on padding too."""
 
     def __init__(self, arms: tf.Tensor, mask: tf.Tensor) -> None:
-        self.mean, self.worth, self.remaining, self.batch = tf.split(tf.abs(arms), 4, axis=-1)
-        self.deviation = tf.sqrt(noise_variance(self.mean) / self.worth)
+        self.mean, self.pseudo_count, self.remaining, self.batch = tf.split(
+            tf.abs(arms), 4, axis=-1
+        )
+        self.deviation = tf.sqrt(noise_variance(self.mean) / self.pseudo_count)
         self.best_mean = pool("max", self.mean, mask)
         self.gap = tf.maximum(self.best_mean - self.mean, 0)
         self.distance = self.gap / self.deviation
@@ -42,8 +44,8 @@ class SplitFeatures(Layer):
             tf.math.log(1 + own.gap / own.usual_deviation) - 1,
             tf.math.log(own.deviation / own.usual_deviation),
             4 * tf.minimum(own.deviation / own.mean, 1) - 1,
-            tf.math.log(0.01 + own.remaining / own.worth) / 3,
-            tf.math.log(0.01 + own.batch / own.worth) / 3,
+            tf.math.log(0.01 + own.remaining / own.pseudo_count) / 3,
+            tf.math.log(0.01 + own.batch / own.pseudo_count) / 3,
             tf.math.log(own.batch / own.remaining) / 1.5 + 1.5,
             2 * own.future - 1,
             tf.math.log(own.contenders) - 1 + tf.zeros_like(own.mean),
@@ -73,8 +75,8 @@ def split_network(
 ) -> keras.Model:
     """Gives each arm a logit, whose softmax is its share of the batch.
 
-    An arm's row is its rate's posterior mean, the number of trials that this belief is
-    worth, the remaining budget and the batch size. Padding is -1.
+    An arm's row is its rate's posterior mean, that posterior's pseudo-count (a Beta's
+    a + b), the remaining budget and the batch size. Padding is -1.
     """
     if num_heads != 1:
         raise ValueError(f"split_network has one head, not {num_heads}")

@@ -25,14 +25,14 @@ def advise(
 ) -> Advice:
     by_name = sorted(range(len(test.arms)), key=test.arms.__getitem__)  # Ties go by name.
     counts = Counts(*(x[by_name] for x in test.counts))
-    given, fallback = allocation.decide(counts, remaining, batch, min_share, prior)
+    allotted, fallback = allocation.decide(counts, remaining, batch, min_share, prior)
     posterior = Posterior.of(counts)
     low, high = posterior.interval()
     arms = pd.DataFrame(
         {
             "arm": [test.arms[i] for i in by_name],
-            "allocation": given,
-            "share": np.divide(given, batch),
+            "allocation": allotted,
+            "share": np.divide(allotted, batch),
             "trials": counts.trials,
             "successes": counts.successes,
             "rate": counts.successes / np.where(counts.trials, counts.trials, np.nan),

@@ -34,7 +34,7 @@ class _Fit(NamedTuple):
 def posteriors(
     trials: tf.Tensor, successes: tf.Tensor, prior: Hyperprior
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    """Each rate's posterior mean, and the number of trials that this belief is worth."""
+    """Each rate's posterior mean, and its pseudo-count: a + b of a Beta with that variance."""
     fit = _fit(trials, successes, prior.base_rate)
     weights = tf.nn.softmax(fit.log_likelihood + tf.math.log(prior.spread_weights))
     mean = tf.reduce_sum(weights * fit.mean, axis=-1)

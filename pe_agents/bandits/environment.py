@@ -50,7 +50,7 @@ def one_good_arm(
 
 class BanditState(NamedTuple):
     rates: tf.Tensor  # [batch, arms], PADDING for arms that a game lacks.
-    luck: tf.Tensor  # [batch, arms]: each arm's own stream of outcomes.
+    streams: tf.Tensor  # [batch, arms]: seeds each arm's outcomes, for common random numbers.
     played: tf.Tensor  # [batch, arms]
     won: tf.Tensor  # [batch, arms]
     rounds_left: tf.Tensor  # [batch]
@@ -97,13 +97,13 @@ class BernoulliBandit(TensorEnvironment[BanditState]):
         in_play = tf.range(self.max_arms, dtype=tf.float32) < arms[:, None]
         rates = tf.where(in_play, self._prior(self.rng, in_play), PADDING)
         horizon = self._horizons.draw(self.rng, self.batch_size)
-        luck, zeros = self.rng.uniform_full_int(rates.shape, tf.int64), tf.zeros_like(rates)
-        return BanditState(rates, luck, zeros, zeros, horizon, horizon)
+        streams, zeros = self.rng.uniform_full_int(rates.shape, tf.int64), tf.zeros_like(rates)
+        return BanditState(rates, streams, zeros, zeros, horizon, horizon)
 
     def transition(self, state: BanditState, action: tf.Tensor) -> tuple[BanditState, Effect]:
         rate = tf.maximum(value_of(state.rates, action), 0)  # Padding never wins.
         best_rate = tf.reduce_max(state.rates, axis=-1)
-        draw = seeds.uniform_at(value_of(state.luck, action), value_of(state.played, action))
+        draw = seeds.uniform_at(value_of(state.streams, action), value_of(state.played, action))
         win = tf.cast(draw < rate, tf.float32)
         arm = tf.one_hot(action, self.max_arms)
         state = state._replace(

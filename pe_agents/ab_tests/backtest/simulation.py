@@ -48,13 +48,15 @@ def simple_index(turn: Turn) -> np.ndarray:
 
     An arm's deviation shrinks with what it has been given of this batch.
     """
-    posterior, given = turn.posterior(), np.zeros_like(turn.counts.trials)
-    mean, worth = posterior.mean, posterior.a + posterior.b
+    posterior, allotted = turn.posterior(), np.zeros_like(turn.counts.trials)
+    mean, pseudo_count = posterior.mean, posterior.a + posterior.b
     optimism = np.sqrt(turn.remaining / (turn.remaining + turn.counts.trials.sum(axis=1)))
     for size in _equal_parts(turn.batch, _INDEX_SLICES):
-        index = mean + optimism[:, None] * np.sqrt(mean * (1 - mean) / (worth + given + 1))
-        given[np.arange(len(given)), index.argmax(axis=1)] += size
-    return given
+        index = mean + optimism[:, None] * np.sqrt(
+            mean * (1 - mean) / (pseudo_count + allotted + 1)
+        )
+        allotted[np.arange(len(allotted)), index.argmax(axis=1)] += size
+    return allotted
 
 
 def ours(turn: Turn) -> np.ndarray:

@@ -17,9 +17,9 @@ def network_input(
 ) -> tf.Tensor:
     """`[tests, arms, 4]`: the rows that `split_network` takes."""
     trials = observation["trials"]
-    mean, worth = beliefs.posteriors(trials, observation["successes"], prior)
+    mean, pseudo_count = beliefs.posteriors(trials, observation["successes"], prior)
     sizes = (observation[name][:, None] + tf.zeros_like(mean) for name in ("remaining", "batch"))
-    return tf.where(trials[..., None] < 0, -1.0, tf.stack([mean, worth, *sizes], axis=-1))
+    return tf.where(trials[..., None] < 0, -1.0, tf.stack([mean, pseudo_count, *sizes], axis=-1))
 
 
 class SplitPolicy(ExploringPolicy, ExportablePolicy):
@@ -45,8 +45,8 @@ class SplitPolicy(ExploringPolicy, ExportablePolicy):
 
         @tf.function(autograph=False)
         def serve(**named: tf.Tensor) -> dict[str, tf.Tensor]:
-            given = {name: named[name] for name in beliefs.Hyperprior._fields if name in named}
-            return {"shares": self.shares(named, beliefs.VAGUE._replace(**given))}
+            fields = {name: named[name] for name in beliefs.Hyperprior._fields if name in named}
+            return {"shares": self.shares(named, beliefs.VAGUE._replace(**fields))}
 
         counts = {
             name: tf.TensorSpec([None] * (1 + spec.shape.rank), spec.dtype, name)

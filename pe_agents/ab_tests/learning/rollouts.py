@@ -55,23 +55,31 @@ class Rollouts:
         """`[tests]`: the rate earned beyond that of today's leader, in posterior deviations."""
         in_play = arms[..., 0] >= 0
         start = Standing(arms, in_play)
-        mean, worth, lead = (x[..., 0] for x in (start.mean, start.worth, start.best_mean))
+        mean, pseudo_count, lead = (
+            x[..., 0] for x in (start.mean, start.pseudo_count, start.best_mean)
+        )
 
-        def play(before: tuple[tf.Tensor, ...], given: tuple[tf.Tensor, ...]) -> tuple:
-            (mean, worth, gain), (remaining, batch, noise) = before, given
+        def play(before: tuple[tf.Tensor, ...], turn: tuple[tf.Tensor, ...]) -> tuple:
+            (mean, pseudo_count, gain), (remaining, batch, noise) = before, turn
             # Once the budget is spent, the batch is empty and the shares earn nothing.
             sizes = [tf.maximum(x, 1) + tf.zeros_like(mean) for x in (remaining, batch)]
-            rows = tf.where(in_play[..., None], tf.stack([mean, worth, *sizes], axis=-1), -1.0)
+            rows = tf.where(
+                in_play[..., None], tf.stack([mean, pseudo_count, *sizes], axis=-1), -1.0
+            )
             shares = tf.nn.softmax(model(rows)[:, 0])
             trials = batch * shares
-            step = _martingale_step(mean, worth, trials, noise)
-            # This has mean zero, and cancels the luck that no choice acts on.
-            luck = (remaining - batch) * tf.stop_gradient(shares) * step
-            return mean + step, worth + trials, gain + trials * (mean - lead) - luck
+            step = _martingale_step(mean, pseudo_count, trials, noise)
+            # This has mean zero, and cancels the noise that no choice acts on.
+            control_variate = (remaining - batch) * tf.stop_gradient(shares) * step
+            return (
+                mean + step,
+                pseudo_count + trials,
+                gain + trials * (mean - lead) - control_variate,
+            )
 
         budget, first_batch = start.remaining[:, 0], start.batch[:, 0]
-        given = (*self.schedule(budget, first_batch), rng.normal([self.steps, *mean.shape]))
-        *_, gains = tf.scan(play, given, (mean, worth, tf.zeros_like(mean)))
+        turns = (*self.schedule(budget, first_batch), rng.normal([self.steps, *mean.shape]))
+        *_, gains = tf.scan(play, turns, (mean, pseudo_count, tf.zeros_like(mean)))
         return tf.reduce_sum(gains[-1] / budget, axis=1) / start.usual_deviation[:, 0, 0]
 
     def schedule(self, budget: tf.Tensor, first: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -83,10 +91,10 @@ class Rollouts:
 
 
 def _martingale_step(
-    mean: tf.Tensor, worth: tf.Tensor, trials: tf.Tensor, noise: tf.Tensor
+    mean: tf.Tensor, pseudo_count: tf.Tensor, trials: tf.Tensor, noise: tf.Tensor
 ) -> tf.Tensor:
     """A change with mean zero and the beta-binomial's variance. Log-normal, so as to skew."""
-    variance = noise_variance(mean) * trials / (worth * (worth + trials))
+    variance = noise_variance(mean) * trials / (pseudo_count * (pseudo_count + trials))
     log_variance = tf.math.log1p(variance / mean**2) + 1e-14  # The root's slope at 0 is infinite.
     return mean * tf.math.expm1(tf.sqrt(log_variance) * noise - log_variance / 2)
 

@@ -20,7 +20,7 @@ def test_the_network_is_equivariant_ignores_padding_and_ends_greedy():
 
 def test_the_value_of_an_experiment_and_its_gradient_by_hand():
     """Two equal arms: a first batch that is split, and a second for the higher mean."""
-    worth, batch, logit = 10_000, 8000, tf.Variable(1.0)
+    pseudo_count, batch, logit = 10_000, 8000, tf.Variable(1.0)
 
     def model(rows):
         first = tf.stack([logit, 0.0]) + tf.zeros_like(rows[..., 0])
@@ -28,10 +28,10 @@ def test_the_value_of_an_experiment_and_its_gradient_by_hand():
 
     def by_hand(logit):
         trials = batch * stats.logistic.cdf([logit, -logit])
-        gap_deviation = np.sqrt(np.sum(trials / (worth + trials)))
+        gap_deviation = np.sqrt(np.sum(trials / (pseudo_count + trials)))
         return gap_deviation * stats.norm.pdf(0) / 2
 
-    arms = tf.constant([[[0.3, worth, 2 * batch, batch]] * 2] * 200_000)
+    arms = tf.constant([[[0.3, pseudo_count, 2 * batch, batch]] * 2] * 200_000)
     with tf.GradientTape() as tape:
         gains = Rollouts(steps=3).gain(model, arms, tf.random.Generator.from_seed(0))
         gain = tf.reduce_mean(gains)
