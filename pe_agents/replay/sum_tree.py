@@ -17,12 +17,13 @@ class SumTree:
             self.levels.append(tf.Variable(tf.zeros([size, _WIDTH]), trainable=False))
 
     def get(self, leaves: tf.Tensor) -> tf.Tensor:
-        return tf.gather_nd(self.levels[0], _place(leaves))
+        siblings = tf.gather(self.levels[0], leaves // _WIDTH)
+        return tf.gather(siblings, leaves % _WIDTH, batch_dims=1)
 
     def set(self, leaves: tf.Tensor, weights: tf.Tensor) -> None:
         nodes = leaves
         for level in self.levels:
-            level.scatter_nd_update(_place(nodes), weights)
+            level.scatter_nd_update(tf.stack([nodes // _WIDTH, nodes % _WIDTH], axis=1), weights)
             nodes //= _WIDTH
             # Summed anew, since added differences would pile up rounding errors.
             weights = tf.reduce_sum(tf.gather(level, nodes), axis=1)
@@ -38,7 +39,3 @@ class SumTree:
             is_reached = (sums > draw * sums[:, -1:]) & (children > 0)
             nodes = nodes * _WIDTH + tf.argmax(tf.cast(is_reached, tf.float32), axis=1)
         return nodes, self.get(nodes) / tf.reduce_sum(self.levels[-1])
-
-
-def _place(nodes: tf.Tensor) -> tf.Tensor:
-    return tf.stack([nodes // _WIDTH, nodes % _WIDTH], axis=1)

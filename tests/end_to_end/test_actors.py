@@ -5,6 +5,9 @@ import json
 import pytest
 
 import pe_agents
+from pe_agents.config.request import Request
+from pe_agents.runs.folder import RunFolder
+from pe_agents.training import checkpoints, session
 from tests import helpers
 from tests.replay.test_contract import needs_reverb
 
@@ -78,6 +81,25 @@ def test_cartpole_is_learned_while_actors_and_the_learner_come_and_go(start, por
     summary = json.loads((tmp_path / "summary.json").read_text())
     assert summary["finished"]
     assert summary["updates"] == (stopped_at + 2_000 - 1_000) // 8
+
+
+def test_actors_give_new_steps_the_learners_highest_priority(port, tmp_path):
+    files = ["swarm/gym.gin", "agents/prioritized.gin"]
+    bindings = [*helpers.SMALL_GYM, "Schedule.push_every_steps = 40"]
+    flags = [*(f"--gin_file={name}" for name in files), *helpers.flags(bindings)]
+    learner = helpers.start(
+        "train", *flags, f"--port={port}", f"--root_dir={tmp_path}", "--steps=600"
+    )
+    pe_agents.act(files, bindings, server=f"127.0.0.1:{port}", wait_seconds=300)
+    assert helpers.finish(learner).returncode == 0
+
+    with session.prepared(Request.create(files, bindings, port=port)) as trainer:
+        checkpoints.start(RunFolder(tmp_path), trainer)
+        highest_priority = float(trainer.replay.max_priority.numpy())
+        client = trainer.replay.server.localhost_client()
+        drawn = [item.info for item in client.sample("replay", 500, emit_timesteps=False)]
+    assert highest_priority > 2
+    assert max(info.priority for info in drawn if info.times_sampled == 1) > 2
 
 
 def test_what_cannot_work_is_refused(port, tmp_path):

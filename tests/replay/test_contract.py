@@ -1,4 +1,4 @@
-"""What both replays must do."""
+"""What both replays must do, whether they sample uniformly or by priority."""
 
 import contextlib
 
@@ -8,16 +8,26 @@ import tensorflow as tf
 from tf_agents.trajectories import PolicyStep
 
 from pe_agents import envs
-from pe_agents.replay import Layout, ReverbReplay, RingReplay, reverb_replay
+from pe_agents.replay import Layout, Prioritization, ReverbReplay, RingReplay, reverb_replay
 from tests import toy_envs  # noqa: F401 - registers its environments.
 
 needs_reverb = pytest.mark.skipif(not reverb_replay.AVAILABLE, reason="Reverb has no wheel here")
 
 
+BY_ROOTS = Prioritization(priority_exponent=0.5)
+only_prioritized = pytest.mark.parametrize("prioritization", [BY_ROOTS], ids=["prioritized"])
+
+
+@pytest.fixture(params=[None, BY_ROOTS], ids=["uniform", "prioritized"])
+def prioritization(request):
+    return request.param
+
+
 @pytest.fixture(params=[RingReplay, pytest.param(ReverbReplay, marks=needs_reverb)])
-def open_replay(request, tmp_path):
+def open_replay(request, prioritization, tmp_path):
     def make(env, saved=None, capacity=1000, batch_size=500, **options):
         spec = env.time_step_spec().observation
+        options["prioritization"] = prioritization
         layout = Layout(spec, capacity, batch_size, env.batch_size, 2, env.frame_stack, **options)
         replay = stack.enter_context(contextlib.closing(request.param(layout)))
         replay.open(tmp_path / f"workspace{id(replay)}", saved)
@@ -151,3 +161,47 @@ def test_a_saved_replay_holds_every_step_and_goes_on(open_replay, tmp_path):
     fill(restored, env, 1)  # A new episode, which the cut-off one must not run into.
     expected = {(0, 2, 1, 2), (1, 2, 1, 3), (2, 1, 1, 3), (0, 1, 1, 1)}
     assert counter_transitions(restored) == expected
+
+
+def test_any_info_comes_back(open_replay):
+    env = envs.make("Endless-v0", 2)
+    spec = {"head": tf.TensorSpec([], tf.int64), "values": tf.TensorSpec([2, 3])}
+    info = {"head": np.array([7, 7]), "values": np.full([2, 2, 3], 0.1, np.float32)}
+    for info_spec, given in [(spec, info), ((), ())]:
+        replay, action = open_replay(env, batch_size=2, info_spec=info_spec), np.array([0, 1])
+        replay.add(env.restart(0), PolicyStep(action, (), given), env.advance(action).outcome)
+        np.testing.assert_equal(tf.nest.map_structure(np.array, replay.sample()[1].info), given)
+
+
+def keys_by_count(replay):
+    transitions, keys, _ = replay.sample_with_keys()
+    counts = transitions.time_step.observation[:, 0].numpy()
+    return tf.gather(keys, np.unique(counts, return_index=True)[1])
+
+
+def assert_chances(replay, weights, first=0):
+    for _ in range(8):  # Reverb has drawn the earlier ones ahead of time.
+        transitions, _, probabilities = replay.sample_with_keys()
+    counts = transitions.time_step.observation[:, 0].numpy().astype(int) - first
+    expected = np.divide(weights, sum(weights))
+    np.testing.assert_allclose(probabilities, expected[counts], rtol=1e-5)
+    np.testing.assert_allclose(np.bincount(counts) / len(counts), expected, atol=0.06)
+
+
+@only_prioritized
+def test_frequencies_follow_priorities_and_a_new_step_gets_the_highest(open_replay, tmp_path):
+    env = envs.make("Endless-v0")
+    replay = open_replay(env, capacity=4, batch_size=2000)
+    steps = fill(replay, env, 3)
+    keys = keys_by_count(replay)
+    replay.update_priorities(keys, tf.constant([1.0, 36, 9]))
+    replay.update_priorities(keys[1:2], tf.constant([4.0]))
+    assert_chances(replay, [1, 2, 3])
+
+    replay.save(tmp_path / "saved")
+    assert_chances(open_replay(env, tmp_path / "saved", capacity=4, batch_size=2000), [1, 2, 3])
+
+    fill(replay, env, 2, steps[-1][-1].time_step)
+    assert replay.size() == 4
+    replay.update_priorities(keys[:1], tf.constant([1.0]))  # Its step has been dropped.
+    assert_chances(replay, [2, 3, 6, 6], first=1)

@@ -7,7 +7,7 @@ import pytest
 
 from pe_agents import RunError, envs
 from pe_agents.replay import Layout, ReverbReplay, reverb_replay
-from tests.replay.test_contract import fill, needs_reverb
+from tests.replay.test_contract import BY_ROOTS, fill, needs_reverb
 
 pytestmark = needs_reverb
 
@@ -19,7 +19,8 @@ def env():
 
 @pytest.fixture
 def replay(env):
-    layout = Layout(env.time_step_spec().observation, capacity=100, batch_size=4, num_heads=2)
+    spec = env.time_step_spec().observation
+    layout = Layout(spec, 100, batch_size=4, num_heads=2, prioritization=BY_ROOTS)
     with contextlib.closing(ReverbReplay(layout)) as replay:
         yield replay
 
@@ -45,16 +46,20 @@ def test_the_server_keeps_to_loopback_unless_told_and_leaves_nothing_behind(
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("use", ["add", "sample"])
+@pytest.mark.parametrize("use", ["add", "sample", "prioritize"])
 def test_a_dead_server_is_an_error_and_not_a_hang(replay, env, use, tmp_path, monkeypatch):
     monkeypatch.setattr(reverb_replay, "TIMEOUT_SECONDS", 2)
     replay.open(tmp_path)
     fill(replay, env, 20)
-    replay.sample()
+    keys = replay.sample_with_keys().keys
     replay.server.stop()
     with pytest.raises(RunError, match="Reverb server does not answer"):
         for _ in range(100):
-            fill(replay, env, 10) if use == "add" else replay.sample()
+            {
+                "add": lambda: fill(replay, env, 10),
+                "sample": replay.sample,
+                "prioritize": lambda: replay.update_priorities(keys, [1.0] * 4),
+            }[use]()
 
 
 def test_an_incomplete_checkpoint_is_refused(replay, tmp_path):
