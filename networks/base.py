@@ -1,5 +1,6 @@
 """What all of the project's layers share: initial weights and serialisation."""
 
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import keras
@@ -41,6 +42,30 @@ class Conv2D(keras.layers.Conv2D):
 
 def dense(units: int, activation: str | None = None, use_bias: bool = True) -> Dense:
     return Dense(units, activation, use_bias=use_bias, kernel_initializer=fan_in_uniform())
+
+
+def hidden_layers(
+    make: Callable[..., keras.layers.Layer],
+    sizes: Iterable[Any],
+    activation: str,
+    layer_norm: bool,
+) -> list[keras.layers.Layer]:
+    """`make(size, activation=...)` for each size, normalised before the activation if asked."""
+    if not layer_norm:
+        return [make(size, activation=activation) for size in sizes]
+    return [x for size in sizes for x in (make(size, activation=None), *normalized(activation))]
+
+
+def normalized(activation: str, **options: Any) -> list[keras.layers.Layer]:
+    # With an ε this small, Keras avoids a fused kernel that cannot take sets of any size.
+    norm = keras.layers.LayerNormalization(epsilon=1e-6, **options)
+    return [norm, keras.layers.Activation(activation, dtype=norm.dtype_policy)]
+
+
+def chain(x: tf.Tensor, layers: Iterable[keras.layers.Layer]) -> tf.Tensor:
+    for layer in layers:
+        x = layer(x)
+    return x
 
 
 class Layer(keras.layers.Layer):

@@ -6,7 +6,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from networks.base import Layer, fan_in_uniform, serializable
+from networks.base import Layer, chain, fan_in_uniform, normalized, serializable
 
 
 @serializable
@@ -58,6 +58,7 @@ def separate_heads(
     hidden_units: Sequence[int],
     num_actions: int,
     dueling: bool,
+    layer_norm: bool = False,
 ) -> tf.Tensor:
     """The Q-values of `num_heads` MLPs.
 
@@ -66,9 +67,13 @@ def separate_heads(
     where rounded Q-values would tie.
     """
     outputs = num_actions + 1 if dueling else num_actions
-    (units, activation), *later = [*((u, "relu") for u in hidden_units), (outputs, "linear")]
+    hidden_activation = "linear" if layer_norm else "relu"
+    sizes = [*((units, hidden_activation) for units in hidden_units), (outputs, "linear")]
+    (units, activation), *later = sizes
     x = first_layer(num_heads * units, activation)
     x = keras.layers.Reshape([num_heads, units], dtype="float32")(x)
     for units, activation in later:
+        if layer_norm:  # With no gain or offset, which the heads would share.
+            x = chain(x, normalized("relu", center=False, scale=False, dtype="float32"))
         x = HeadDense(units, activation, dtype="float32")(x)
     return Dueling(dtype="float32")(x) if dueling else x

@@ -15,6 +15,7 @@ def lookup_network(
     *,
     units: Sequence[int] = (50,),
     dueling: bool = False,
+    layer_norm: bool = False,
 ) -> keras.Model:
     """A separate MLP for each head, on a one-hot state that is never built.
 
@@ -32,5 +33,5 @@ def lookup_network(
         return keras.layers.Activation(activation)(rows)
 
     inputs = keras.Input([], dtype=observation_spec.dtype)
-    q_values = separate_heads(look_up, num_heads, units, num_actions, dueling)
+    q_values = separate_heads(look_up, num_heads, units, num_actions, dueling, layer_norm)
     return keras.Model(inputs, q_values, name="lookup_network")

@@ -21,11 +21,13 @@ def multi_head_network(
     dueling: bool = False,
     image_torso: Torso = cnn_torso,
     vector_torso: Torso = mlp_torso,
+    layer_norm: bool = False,
 ) -> keras.Model:
     """Builds `num_heads` MLPs, with hidden layers `head_units`, on one torso.
 
     Each entry of a dict observation gets a torso, and their features are concatenated.
     The torso's gradient is scaled by 1/K, so that its step does not grow with K.
+    `layer_norm` is for the heads: each torso has its own.
     """
     inputs = tf.nest.map_structure(
         lambda spec: keras.Input(spec.shape, dtype=spec.dtype), observation_spec
@@ -38,7 +40,7 @@ def multi_head_network(
     x = ScaleGradient(1 / num_heads)(x)
 
     q_values = separate_heads(
-        lambda *layer: dense(*layer)(x), num_heads, head_units, num_actions, dueling
+        lambda *layer: dense(*layer)(x), num_heads, head_units, num_actions, dueling, layer_norm
     )
     return keras.Model(inputs, q_values, name="multi_head_network")
 

@@ -6,7 +6,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from networks.base import Layer, dense, serializable
+from networks.base import Layer, chain, dense, hidden_layers, serializable
 from networks.equivariant import Individual, pool
 from networks.heads import ScaleGradient
 from networks.set_networks import SetInput, SetOutput, set_input
@@ -121,6 +121,7 @@ def posterior_network(
     units: Sequence[int] = (32, 32),
     slope_units: Sequence[int] | None = (16, 16),
     prior: Sequence[float] = (1.0, 1.0),
+    layer_norm: bool = False,
 ) -> keras.Model:
     """Individual layers between pooled posterior features and a dueling head.
 
@@ -130,9 +131,8 @@ def posterior_network(
     """
     inputs = set_input(observation_spec, num_actions)
     arms = SetInput(1.0, padding_value=-1)(inputs)
-    x = features = PosteriorFeatures(prior)(arms)
-    for width in units:
-        x = Individual(width, "relu")(x)
+    features = PosteriorFeatures(prior)(arms)
+    x = chain(features, hidden_layers(Individual, units, "relu", layer_norm))
     x = ScaleGradient(1 / num_heads)(x)
     cost = Shortfall(prior)([Individual(num_heads)(x), arms])
     if slope_units is not None:

@@ -6,12 +6,13 @@ Inputs are multiplied by `input_scale`. An element whose features all equal
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import keras
 import tensorflow as tf
 
-from networks.base import Layer, dense, serializable
+from networks.base import Layer, chain, dense, hidden_layers, serializable
 from networks.equivariant import Individual, IndividualPooling, SelfAttention
 from networks.heads import ScaleGradient
 
@@ -73,9 +74,8 @@ def _q_network(
     heads: Sequence[keras.layers.Layer],
     num_heads: int,
 ) -> keras.Model:
-    x = elements = encode(inputs)
-    for layer in (*torso, ScaleGradient(1 / num_heads), *heads):
-        x = layer(x)
+    elements = encode(inputs)
+    x = chain(elements, [*torso, ScaleGradient(1 / num_heads), *heads])
     return keras.Model(inputs, SetOutput()([x, elements]), name="set_network")
 
 
@@ -89,13 +89,15 @@ def pooling_network(
     use_bias: bool = False,
     input_scale: float = 1.0,
     padding_value: float | None = None,
+    layer_norm: bool = False,
 ) -> keras.Model:
     """PE(Indiv+Pooling): individual + pooling layers with ELUs between them."""
+    layer = partial(IndividualPooling, pooling=pooling, use_bias=use_bias)
     return _q_network(
         set_input(observation_spec, num_actions),
         SetInput(input_scale, padding_value),
-        [IndividualPooling(width, pooling, "elu", use_bias) for width in units],
-        [IndividualPooling(num_heads, pooling, use_bias=use_bias)],
+        hidden_layers(layer, units, "elu", layer_norm),
+        [layer(num_heads)],
         num_heads,
     )
 
@@ -109,12 +111,13 @@ def individual_network(
     use_bias: bool = False,
     input_scale: float = 1.0,
     padding_value: float | None = None,
+    layer_norm: bool = False,
 ) -> keras.Model:
     """PE(Indiv): the same MLP on each element, blind to the others."""
     return _q_network(
         set_input(observation_spec, num_actions),
         SetInput(input_scale, padding_value),
-        [Individual(width, "elu", use_bias) for width in units],
+        hidden_layers(partial(Individual, use_bias=use_bias), units, "elu", layer_norm),
         [Individual(num_heads, use_bias=use_bias)],
         num_heads,
     )
@@ -130,12 +133,14 @@ def attention_network(
     use_bias: bool = False,
     input_scale: float = 1.0,
     padding_value: float | None = None,
+    layer_norm: bool = False,
 ) -> keras.Model:
     """PE(Att): self-attention, an ELU, and one individual + pooling layer."""
+    attention = partial(SelfAttention, num_heads=attention_heads, use_bias=use_bias)
     return _q_network(
         set_input(observation_spec, num_actions),
         SetInput(input_scale, padding_value),
-        [SelfAttention(key_dim, num_heads=attention_heads, activation="elu", use_bias=use_bias)],
+        hidden_layers(attention, [key_dim], "elu", layer_norm),
         [IndividualPooling(num_heads, use_bias=use_bias)],
         num_heads,
     )
@@ -149,6 +154,7 @@ def vanilla_network(
     units: Sequence[int] = (150, 150),
     input_scale: float = 1.0,
     padding_value: float | None = None,
+    layer_norm: bool = False,
 ) -> keras.Model:
     """The paper's baseline: an MLP on the flattened set.
 
@@ -157,7 +163,7 @@ def vanilla_network(
     return _q_network(
         set_input(observation_spec, num_actions, any_size=False),
         SetInput(input_scale, padding_value),
-        [keras.layers.Flatten(), *(dense(width, "elu") for width in units)],
+        [keras.layers.Flatten(), *hidden_layers(dense, units, "elu", layer_norm)],
         [dense(num_actions * num_heads), keras.layers.Reshape([num_actions, num_heads])],
         num_heads,
     )

@@ -7,7 +7,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from networks.base import Conv2D, dense, fan_in_uniform, serializable
+from networks.base import Conv2D, chain, dense, fan_in_uniform, hidden_layers, serializable
 
 # (filters, kernel size, stride) of each convolution.
 NATURE_CONVOLUTIONS = ((32, 8, 4), (64, 4, 2), (64, 3, 1))  # Mnih et al. 2015.
@@ -38,7 +38,9 @@ def _rescale(x: tf.Tensor, spec: tf.TensorSpec, lowest: float) -> tf.Tensor:
     return keras.layers.Rescaling(scale.tolist(), (lowest - low * scale).tolist())(x)
 
 
-def mlp_torso(x: tf.Tensor, spec: tf.TensorSpec, units: Sequence[int] = (128,)) -> tf.Tensor:
+def mlp_torso(
+    x: tf.Tensor, spec: tf.TensorSpec, units: Sequence[int] = (128,), layer_norm: bool = False
+) -> tf.Tensor:
     """Dense ReLU layers. An integer scalar is a category; anything else is flattened."""
     low, high = _bounds(spec)
     if spec.shape.rank == 0 and spec.dtype.is_integer and np.isfinite(high - low):
@@ -46,9 +48,7 @@ def mlp_torso(x: tf.Tensor, spec: tf.TensorSpec, units: Sequence[int] = (128,)) 
         x = tf.one_hot(x - int(low), int(high - low) + 1)
     else:
         x = keras.layers.Flatten()(_rescale(x, spec, lowest=-1))
-    for width in units:
-        x = dense(width, "relu")(x)
-    return x
+    return chain(x, hidden_layers(dense, units, "relu", layer_norm))
 
 
 @serializable
@@ -80,6 +80,7 @@ def cnn_torso(
     spec: tf.TensorSpec,
     convolutions: Sequence[tuple[int, int, int]] | None = None,
     motion_gain: float | None = None,
+    layer_norm: bool = False,
 ) -> tf.Tensor:
     """ReLU convolutions: the Nature CNN, or a small one on images too small for it.
 
@@ -95,13 +96,15 @@ def cnn_torso(
     if convolutions is None:
         is_large = min(x.shape[1:3]) >= _SMALLEST_NATURE_IMAGE
         convolutions = NATURE_CONVOLUTIONS if is_large else SMALL_CONVOLUTIONS
-    for index, shape in enumerate(convolutions):
-        options = {"activation": "relu", "kernel_initializer": fan_in_uniform()}
+
+    def convolution(index: int, activation: str | None) -> keras.layers.Layer:
+        options = {"activation": activation, "kernel_initializer": fan_in_uniform()}
         if index == 0 and motion_gain is not None:
             # In bfloat16, a still background would not cancel.
-            x = MotionConv2D(*shape, gain=motion_gain, dtype="float32", **options)(x)
-        else:
-            x = Conv2D(*shape, **options)(x)
+            return MotionConv2D(*convolutions[0], gain=motion_gain, dtype="float32", **options)
+        return Conv2D(*convolutions[index], **options)
+
+    x = chain(x, hidden_layers(convolution, range(len(convolutions)), "relu", layer_norm))
     return keras.layers.Flatten()(x)
 
 

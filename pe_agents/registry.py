@@ -8,7 +8,7 @@ from pe_agents import runtime
 
 # These give their own parts gin names.
 _MODULES = (
-    "agents.dqn",
+    "agents",
     "config.settings",
     "envs",
     "replay",

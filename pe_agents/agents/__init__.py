@@ -11,6 +11,7 @@ from pe_agents.agents.policies import (
     EvaluationPolicy,
     Exploration,
 )
+from pe_agents.agents.q_lambda import QLambdaAgent
 from pe_agents.agents.q_network import QNetwork
 
 DEFAULT_ALGORITHM = ensemble_dqn
@@ -23,6 +24,7 @@ __all__ = [
     "EvaluationPolicy",
     "Exploration",
     "Losses",
+    "QLambdaAgent",
     "QNetwork",
     "Rules",
     "SampledBackup",

@@ -92,6 +92,28 @@ def test_a_bandit_run_stopped_five_times_ends_like_an_unbroken_one(tmp_path):
     assert not list(broken.rglob("*.partial"))
 
 
+def test_q_lambda_on_the_bandit_killed_and_resumed_ends_like_an_unbroken_run(tmp_path):
+    bindings = [
+        "Experiment.environment = @BernoulliBandit",
+        "BernoulliBandit.horizon = 50",
+        "Experiment.network = @individual_network",
+        "individual_network.layer_norm = True",
+        "Experiment.steps = 200_000",
+        "Logging.every_steps = 3_000",  # So that checkpoints fall within rollouts.
+    ]
+    broken, unbroken = tmp_path / "broken", tmp_path / "unbroken"
+    flags = helpers.flags([*bindings, "Checkpoints.every_seconds = 0"])
+    process = helpers.start("train", "--gin_file=q_lambda/gym.gin", *flags, f"--root_dir={broken}")
+    kill_in_mid_checkpoint(process, broken, after_steps=5_000)
+    assert 0 < checkpointed_steps(broken) < 200_000
+
+    for folder in (broken, unbroken):
+        summary = pe_agents.train("q_lambda/gym.gin", bindings, root_dir=folder)
+    assert helpers.weights(broken) == helpers.weights(unbroken)
+    assert helpers.rows(broken) == helpers.rows(unbroken)
+    assert summary["eval_regret"] < 15  # Random play has 20.
+
+
 @pytest.mark.skipif(not reverb_replay.AVAILABLE, reason="Reverb has no wheel here")
 def test_an_atari_run_killed_in_mid_checkpoint_resumes_with_its_replay(tmp_path):
     bindings = [

@@ -14,6 +14,7 @@ VECTOR = np.zeros([2, 4], np.float32)
 FEW_GAMES = ["Evaluation.episodes = 2"]
 SMALL_TUNED = [*FEW_GAMES, "Schedule.warmup_steps = 0"]
 SMALL_RING = [*SMALL_ATARI, "Experiment.replay_capacity = 100"]
+SHORT_ROLLOUTS = [*FEW_GAMES, "Schedule.update_every_steps = 64", "Schedule.batch_size = 32"]
 STRONG = ["ensemble_dqn.prior_scale = 1", "ensemble_dqn.separate_networks = True"]
 # gin files, bindings, a batch of observations, and the shape of their Q-values.
 RUNS = [
@@ -29,6 +30,8 @@ RUNS = [
     (["swarm/atari_cpu.gin", "agents/bootstrapped.gin"], SMALL_RING, FRAMES, (2, 5, 6)),
     (["swarm/atari_cpu.gin", "agents/voting.gin"], SMALL_RING, FRAMES, (2, 5, 6)),
     (["swarm/gym.gin"], SMALL_GYM, VECTOR, (2, 5, 2)),
+    (["swarm/gym.gin", "agents/prioritized.gin"], SMALL_GYM, VECTOR, (2, 5, 2)),
+    (["q_lambda/gym.gin"], SHORT_ROLLOUTS, VECTOR, (2, 1, 2)),
     (["swarm/deep_sea.gin"], [], np.int64([0, 11]), (2, 10, 2)),
     (["swarm/minatar.gin"], [*SMALL_GYM, *STRONG], np.zeros([2, 10, 10, 4], np.uint8), (2, 5, 3)),
 ]
@@ -36,7 +39,7 @@ RUNS = [
 
 def test_no_config_is_left_out():
     shipped = {str(path.relative_to(SHIPPED)) for path in SHIPPED.rglob("*.gin")}
-    included = {"bandit/paper.gin", "ab_test/tuned.gin"}  # See test_ab_training.py.
+    included = {"bandit/paper.gin", "ab_test/tuned.gin"}  # See ab_tests/learning/.
     sweeps = {name for name in shipped if name.startswith("sweeps/")}  # See test_planning.py.
     assert shipped - included - sweeps == {name for files, *_ in RUNS for name in files}
 

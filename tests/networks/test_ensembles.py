@@ -71,3 +71,31 @@ def test_a_lookup_is_a_dense_layer_on_a_one_hot_state():
     np.testing.assert_allclose(model(np.arange(-1, 4)), expected, atol=1e-6)
     with pytest.raises(ValueError, match="Discrete observation"):
         networks.lookup_network(tf.TensorSpec([4]), 2)
+
+
+SET, INDEX = tf.TensorSpec([4, 3]), BoundedTensorSpec([], tf.int64, 0, 5)
+
+
+@pytest.mark.parametrize(
+    ("factory", "spec"),
+    [
+        (networks.pooling_network, SET),
+        (networks.individual_network, SET),
+        (networks.attention_network, SET),
+        (networks.vanilla_network, SET),
+        (networks.posterior_network, SET),
+        (networks.lookup_network, INDEX),
+        (networks.multi_head_network, SET),
+    ],
+)
+def test_layer_norm_comes_before_each_hidden_activation(factory, spec):
+    model = factory(spec, 4, 2, layer_norm=True)
+    norms = [x for x in model.layers if isinstance(x, keras.layers.LayerNormalization)]
+    assert norms
+    counts = np.random.default_rng(0).integers(1, 5, [6, *spec.shape])
+    x = tf.constant(-np.sort(-counts), spec.dtype)  # No more wins than plays.
+    for norm in norms:
+        before, after = keras.Model(model.input, [norm.input, norm.output])(x)
+        assert np.min(before) < 0
+        np.testing.assert_allclose(np.std(after, axis=-1), 1, atol=0.01)
+        assert isinstance(norm.outbound_nodes[0].layer, keras.layers.Activation)

@@ -1,0 +1,50 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from pe_agents.rules import lambda_returns, q_learning
+from pe_agents.rules.losses import mean_error_of_heads
+from pe_agents.rules.priorities import importance_weights, priorities
+
+
+def test_td_errors_by_hand():
+    q_values, next_target_q = (
+        tf.constant([[[1.0, 2], [3, 4]]]),
+        tf.constant([[[10.0, 20], [30, 40]]]),
+    )
+    arrays = [q_values, tf.constant([1]), tf.constant([1.0]), tf.constant([0.5]), next_target_q]
+    difference = q_learning(*arrays, tf.constant([[0, 1]]))
+    assert difference.errors.numpy().tolist() == [[1 + 5 - 2, 1 + 20 - 4]]
+    with pytest.raises(ValueError, match="rank 2"):
+        q_learning(*arrays, tf.constant([0, 1]))
+
+
+@pytest.mark.parametrize(
+    ("lambda_", "expected"),
+    [
+        (0, [1 + 5, 2, 3 + 15, 4 + 20, 5 + 25, 6 + 30]),
+        (0.5, [1 + 2.5 + 0.5, 2, 3 + 7.5 + 6, 24, 5 + 12.5 + 9, 36]),
+        (1, [1 + 1, 2, 3 + 12, 24, 5 + 18, 36]),
+    ],
+)
+@pytest.mark.parametrize("jit_compile", [False, True])
+def test_lambda_returns_across_a_termination_and_a_time_limit(lambda_, expected, jit_compile):
+    """Three episodes of two steps: one terminates, one runs out of time, and one goes on."""
+    reward, discount = [[1.0, 2, 3, 4, 5, 6]], [[0.5, 0, 0.5, 0.5, 0.5, 0.5]]
+    next_value, follows = [[10, -np.inf, 30, 40, 50, 60]], [[False, True] * 3]
+    arrays = map(tf.constant, (reward, discount, next_value, follows))
+    returns = tf.function(lambda_returns, jit_compile=jit_compile)(*arrays, lambda_)
+    assert returns.numpy().tolist() == [expected]
+
+
+@pytest.mark.parametrize(
+    ("beta", "expected"), [(0, [1, 1, 1]), (0.5, [1, 1 / 2, 1 / 4]), (1, [1, 1 / 4, 1 / 16])]
+)
+def test_importance_weights_by_hand(beta, expected):
+    np.testing.assert_allclose(importance_weights(tf.constant([0.01, 0.04, 0.16]), beta), expected)
+
+
+def test_a_priority_counts_only_the_heads_that_learn():
+    errors = tf.constant([[-3.0, 1, 100], [2, 100, 100], [np.nan, 0, 0]])
+    learns = tf.constant([[True, True, False], [True, False, False], [True, True, True]])
+    assert priorities(mean_error_of_heads(errors, learns), 0.5).numpy().tolist() == [2.5, 2.5, 0.5]
