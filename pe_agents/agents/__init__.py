@@ -10,6 +10,8 @@ from pe_agents.agents.policies import (
     EpsilonGreedyPolicy,
     EvaluationPolicy,
     Exploration,
+    ExportablePolicy,
+    SeededPolicy,
 )
 from pe_agents.agents.q_lambda import QLambdaAgent
 from pe_agents.agents.q_network import QNetwork
@@ -23,11 +25,13 @@ __all__ = [
     "EpsilonGreedyPolicy",
     "EvaluationPolicy",
     "Exploration",
+    "ExportablePolicy",
     "Losses",
     "QLambdaAgent",
     "QNetwork",
     "Rules",
     "SampledBackup",
+    "SeededPolicy",
     "Setup",
 ]
 _moved_names, __getattr__ = moved.reexports(__name__)

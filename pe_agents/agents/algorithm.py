@@ -57,7 +57,8 @@ class Algorithm(abc.ABC):
     """Acts, observes each step, and updates when the run's `Schedule` says so.
 
     On an environment written in TensorFlow, `observe` and `update` are traced without
-    AutoGraph. On any other they are called eagerly, and should call a `tf.function`.
+    AutoGraph. On any other they are called eagerly, on NumPy arrays, and should call a
+    `tf.function`.
 
     Attributes:
         network: Holds every weight that the trained policy needs.
@@ -102,6 +103,17 @@ class Algorithm(abc.ABC):
 
     def count_remote_steps(self, steps: int) -> None:  # noqa: B027 - few need a clock.
         """Tells the learner's copy of steps that its actors' copies have observed."""
+
+
+def hidden_state(name: str, network: keras.Model) -> State:
+    """The network itself, only if it has variables that are not among its weights.
+
+    A layer that keeps a `tf.random.Generator` does.
+    """
+    weights = {weight.ref() for weight in network.weights}
+    parts = tf.train.TrackableView(network).descendants()
+    is_hiding = any(isinstance(x, tf.Variable) and x.ref() not in weights for x in parts)
+    return {name: network} if is_hiding else {}
 
 
 AlgorithmFactory = Callable[[Setup], Algorithm]

@@ -40,6 +40,9 @@ class Losses(_Losses):
         losses.td_errors = td_errors
         return losses
 
+    def _replace(self, **changes: tf.Tensor) -> "Losses":  # type: ignore[misc, override]
+        return Losses(**{**self._asdict(), "td_errors": self.td_errors, **changes})
+
 
 class Backup(Protocol):
     """The replay builds transitions of `n_step` steps, discounted by `gamma`."""

@@ -9,7 +9,7 @@ from tf_agents.typing import types
 
 from networks.ensembles import separately, with_priors
 from pe_agents.agents.agent_algorithm import ReplayAlgorithm, Statistics
-from pe_agents.agents.algorithm import Algorithm, Setup, State
+from pe_agents.agents.algorithm import Algorithm, Setup, State, hidden_state
 from pe_agents.agents.backups import Backup, SampledBackup
 from pe_agents.agents.ensemble import EnsembleAgent, Rules
 from pe_agents.agents.policies import CollectPolicy, EvaluationPolicy
@@ -67,7 +67,8 @@ class _Dqn(ReplayAlgorithm):
         self._evaluation_rule = rule
 
     def state(self) -> State:
-        return {**super().state(), "target_weights": self._target_weights}
+        hidden = hidden_state("target_network", self.collect_policy.target_network.model)
+        return {**super().state(), "target_weights": self._target_weights, **hidden}
 
     def actor_state(self) -> list[tf.Variable]:
         return [*super().actor_state(), *self._target_weights]
@@ -151,6 +152,6 @@ def _updates_per_target_copy(setup: Setup) -> int:
     if remainder:
         raise ConfigError(
             f"Schedule.target_period_steps ({setup.target_period_steps}) must be a multiple "
-            f"of Schedule.update_every_steps ({setup.update_every_steps})"
+            f"of Schedule.update_every_steps ({setup.update_every_steps}) for a DQN"
         )
     return updates

@@ -22,6 +22,8 @@ FREE_TO_CHANGE = {
     "Checkpoints.every_seconds",
     "Checkpoints.keep",
 }
+# The first release named runs of these folders by the file alone, and a name finds a run again.
+_NAMED_BY_STEM = {"ab_test", "agents", "bandit", "swarm", "sweeps"}
 _BY_DEVICE = {"Experiment.jit_compile", "Experiment.prefetch", "Experiment.mixed_precision"}
 
 
@@ -129,4 +131,13 @@ class Request:
 
     @property
     def _stems(self) -> str:
-        return "+".join(Path(name).stem for name in self.gin_files)
+        return "+".join(map(_short_name, self.gin_files))
+
+
+def _short_name(gin_file: str) -> str:
+    """`q_lambda/gym.gin` must not share its runs' name and folder with `swarm/gym.gin`."""
+    path = gin_text.find_file(gin_file).resolve()
+    is_shipped = path.parent.parent == gin_text.SHIPPED
+    if is_shipped and path.parent.name not in _NAMED_BY_STEM:
+        return f"{path.parent.name}-{path.stem}"
+    return Path(gin_file).stem

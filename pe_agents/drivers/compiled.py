@@ -49,7 +49,7 @@ class CompiledDriver(Driver):
         )
 
     def state(self) -> State:
-        return {**super().state(), "env": self.env, "totals": self.totals}
+        return {**super().state(), "totals": self.totals}
 
     def _play(self, updates: tf.Tensor, ticks: tf.Tensor) -> list[tf.Tensor]:
         def tick(index: tf.Tensor, records: list[tf.TensorArray]) -> tuple:
@@ -82,11 +82,10 @@ class CompiledDriver(Driver):
     def _learn(self, updates: tf.Tensor) -> tf.Tensor:
         """The number of updates made, followed by the sum of each statistic."""
         sums = tf.zeros([1 + len(self.statistic_names)])
-        if (algorithm := self.algorithm) is None:
+        if self.algorithm is None:
             return sums
 
         def update(sums: tf.Tensor) -> list[tf.Tensor]:
-            statistics = algorithm.update()
-            return [sums + tf.stack([1.0, *(statistics[name] for name in self.statistic_names)])]
+            return [sums + tf.stack([1.0, *self._update()])]
 
         return tf.while_loop(lambda sums: sums[0] < tf.cast(updates, tf.float32), update, [sums])[0]

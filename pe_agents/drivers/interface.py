@@ -10,6 +10,7 @@ from tf_agents.trajectories import PolicyStep, TimeStep
 
 from pe_agents.agents.algorithm import Algorithm, State
 from pe_agents.envs import Environment
+from pe_agents.errors import ConfigError
 
 
 class Chunk(NamedTuple):
@@ -58,13 +59,25 @@ class Driver(abc.ABC):
 
     def state(self) -> State:
         """What a checkpoint holds of it."""
-        return {"policy_state": self.policy_state}
+        env = {"env": self.env} if isinstance(self.env, tf.Module) else {}
+        return {"policy_state": self.policy_state, **env}
+
+    def _update(self) -> list[tf.Tensor]:
+        """One update's statistics, in the order of their names."""
+        assert self.algorithm
+        statistics = self.algorithm.update()
+        if set(statistics) != set(self.statistic_names):
+            raise ConfigError(
+                f"{type(self.algorithm).__name__}.update returns {list(statistics)}, "
+                f"but its statistic_names are {list(self.statistic_names)}"
+            )
+        return [statistics[name] for name in self.statistic_names]
 
     def _update_eagerly(self, count: int) -> list[float]:
         """The sum of each statistic over `count` updates."""
         # Reading a result waits for the device, so all updates are started first.
-        results = [self.algorithm.update() for _ in range(count)] if self.algorithm else []
-        return [sum(float(x[name]) for x in results) for name in self.statistic_names]
+        results = [self._update() for _ in range(count)]
+        return [sum(float(x[i]) for x in results) for i in range(len(self.statistic_names))]
 
     def _new_policy_state(self) -> list[tf.Tensor]:
         return tf.nest.flatten(self.policy.get_initial_state(self.env.batch_size))

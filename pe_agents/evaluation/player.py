@@ -61,7 +61,12 @@ class Player:
 
     def policy(self, env: Environment, algorithm: Algorithm | None = None) -> ExportablePolicy:
         specs = (env.time_step_spec(), env.action_spec())
-        return (algorithm or self.algorithm).policy(*specs, self.evaluation.epsilon)
+        policy = (algorithm or self.algorithm).policy(*specs, self.evaluation.epsilon)
+        if not isinstance(policy, ExportablePolicy):
+            raise ConfigError(
+                f"an algorithm's policy must be an ExportablePolicy, not {type(policy).__name__}"
+            )
+        return policy
 
     def export(self, path: Path) -> None:
         """In float32, which is fast on any device."""

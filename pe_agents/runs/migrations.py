@@ -10,8 +10,11 @@ from typing import Any, Protocol
 # Format 1 read these bindings for every agent, and stored them in `config.gin`.
 _IDLE_SETTINGS = {"rollout_agent": ("SampledBackup.", "Schedule.target_period_steps")}
 
+_ONLINE_MODEL, _TARGET_MODEL = "driver/policy/q_network/model", "driver/policy/target_network/model"
 # Where format 1 may hold each item that it did not name as format 2 does.
 _FORMAT_1_PATHS = {
+    "network": (_ONLINE_MODEL,),
+    "algorithm/target_network": (_TARGET_MODEL,),
     "algorithm/optimizer": ("agent/optimizer", "agent/_optimizer"),
     "algorithm/updates": ("agent/_train_step_counter",),
     "algorithm/env_steps": ("driver/policy/env_steps",),
@@ -23,7 +26,6 @@ _FORMAT_1_PATHS = {
     "algorithm/evaluation_rule": ("agent/_policy/rule",),
 }
 _TARGET_WEIGHTS = "algorithm/target_weights"
-_ONLINE_MODEL, _TARGET_MODEL = "driver/policy/q_network/model", "driver/policy/target_network/model"
 
 
 class ObjectGraph(Protocol):
@@ -46,6 +48,8 @@ def locate(items: Mapping[str, Any], stored: ObjectGraph, format_version: int) -
 
 def _in_format_1(items: Mapping[str, Any], stored: ObjectGraph) -> Iterator[tuple[str, Any]]:
     for name, item in items.items():
+        if name == _TARGET_WEIGHTS and "algorithm/target_network" in items:
+            continue  # They come with it.
         if name == _TARGET_WEIGHTS:  # Each lies where its twin does in the online model.
             online = _paths_below(stored, _ONLINE_MODEL)
             for index, weight in enumerate(item):

@@ -27,6 +27,7 @@ class Trainer(Player):
         self.checkpoints = Checkpoints()
         self.replay = self.algorithm.replay
         self._require_replay_as_configured()
+        self._require_storable_state()
         self.driver = self._driver(request)
         env = self.evaluation_env(self.evaluation.episodes)
         self.evaluator = Evaluator(
@@ -73,8 +74,11 @@ class Trainer(Player):
             replay = (experiment.replay or default)(layout, seed)
         if compiled and not isinstance(replay, RingReplay):
             raise ConfigError(f"{self.env.name} runs compiled, and so needs @RingReplay")
-        if layout.prioritization and replay.max_priority is None:
-            raise ConfigError(f"{type(replay).__name__} cannot sample by Experiment.prioritization")
+        if layout.prioritization and not _can_prioritize(replay):
+            raise ConfigError(
+                f"{type(replay).__name__} cannot sample by Experiment.prioritization: it needs "
+                "a max_priority, and a sample_with_keys to go with its sample"
+            )
         return replay
 
     def _require_replay_as_configured(self) -> None:
@@ -82,4 +86,26 @@ class Trainer(Player):
             raise ConfigError("this Experiment.agent has no replay: bind Experiment.replay=None")
         is_prioritized = self.replay is not None and self.replay.layout.prioritization
         if self.experiment.prioritization and not is_prioritized:
-            raise ConfigError("this Experiment.agent cannot use Experiment.prioritization")
+            raise ConfigError(
+                "this Experiment.agent cannot use Experiment.prioritization, which needs a replay "
+                "and TD errors: leave that binding or its overlay out"
+            )
+
+    def _require_storable_state(self) -> None:
+        """A checkpoint would skip anything else in silence."""
+        for name, item in self.algorithm.state().items():
+            for leaf in tf.nest.flatten(item):
+                if not isinstance(leaf, tf.__internal__.tracking.Trackable):
+                    raise ConfigError(
+                        f"the algorithm's state {name!r} holds a {type(leaf).__name__}, "
+                        "which no checkpoint can: keep it in a tf.Variable"
+                    )
+
+
+def _can_prioritize(replay: Replay) -> bool:
+    """A subclass's own `sample` must not be passed over."""
+    sampler = next(kind for kind in type(replay).__mro__ if "sample" in vars(kind))
+    has_keys = any(
+        "sample_with_keys" in vars(k) for k in type(replay).__mro__ if issubclass(k, sampler)
+    )
+    return has_keys and replay.max_priority is not None

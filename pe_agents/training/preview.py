@@ -30,7 +30,9 @@ def describe(request: Request) -> str:
                 lambda spec: f"{spec.dtype.name}{spec.shape.as_list()}",
                 env.time_step_spec().observation,
             ),
-            "Actions": f"{actions.shape[0]} shares" if actions.shape.rank else actions.maximum + 1,
+            "Actions": f"{actions.shape[0]} {actions.name}"
+            if actions.shape.rank
+            else actions.maximum + 1,
             "Network": f"{network.count_params():,} weights{heads}",
             "Device": runtime.describe_device(trainer.device),
             "Driver": type(trainer.driver).__name__,

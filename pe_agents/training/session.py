@@ -73,6 +73,8 @@ def _notices(request: Request, trainer: Trainer) -> Iterator[str]:
         yield f"Warning: anyone who can reach port {request.port} can read and alter this run."
     if trainer.experiment.steps <= (warmup := trainer.schedule.warmup_steps):
         yield f"Warning: nothing is learned in the first {warmup:,} steps, the warm-up."
+    elif trainer.experiment.steps < (first := warmup + trainer.schedule.update_every_steps):
+        yield f"Warning: nothing is learned before the first update, at step {first:,}."
 
 
 def _run(trainer: Trainer, folder: RunFolder, identity: dict[str, Any], quiet: bool) -> None:

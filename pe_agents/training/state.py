@@ -6,6 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from pe_agents.agents.algorithm import hidden_state
 from pe_agents.runs import migrations
 from pe_agents.runs.folder import FORMAT_VERSION
 from pe_agents.training.assembly import Trainer
@@ -15,7 +16,8 @@ def items(trainer: Trainer) -> dict[str, Any]:
     """By path. An export holds `weights` too, so either can be evaluated."""
     owners = {"algorithm": trainer.algorithm.state(), "driver": trainer.driver.state()}
     named = {f"{owner}/{name}": x for owner, state in owners.items() for name, x in state.items()}
-    return {"weights": list(trainer.algorithm.network.weights), **named}
+    network = trainer.algorithm.network
+    return {"weights": list(network.weights), **hidden_state("network", network), **named}
 
 
 def write(trainer: Trainer, prefix: Path) -> None:

@@ -4,16 +4,18 @@ import numpy as np
 import pytest
 
 import pe_agents
+from pe_agents.agents import Losses
 from pe_agents.agents.dqn import ensemble_dqn, stock_dqn
 from pe_agents.replay import Prioritization
 from tests import helpers
 from tests.agents.test_agents import SQUARED, batch, load_tables, make_setup
+from tests.released.test_own_parts import IMPORT
 
 PRIORITIZED = "agents/prioritized.gin"
 
 
 def without_errors(*arguments):
-    return SQUARED(*arguments)._replace()
+    return Losses(*SQUARED(*arguments))
 
 
 vars(without_errors).update(gamma=0.5, n_step=1, sum_over_batch=False)
@@ -41,6 +43,10 @@ def test_weighted_losses_and_new_priorities_by_hand(factory, backup, masks, loss
     np.testing.assert_allclose(priorities, np.add(errors, 0.25))
 
 
+def test_changed_losses_keep_their_errors():
+    assert Losses(1, 2, 3, td_errors=4)._replace(per_head=5).td_errors == 4
+
+
 def test_a_compiled_swarm_resumes_with_its_priorities(tmp_path):
     def train(folder, steps):
         bindings = ["ensemble_dqn.num_heads = 3", "Experiment.replay_capacity = 50"]
@@ -63,11 +69,8 @@ def test_a_compiled_swarm_resumes_with_its_priorities(tmp_path):
     [
         (["ab_test/tuned.gin"], [], "cannot use Experiment.prioritization"),
         (["swarm/gym.gin"], ["Prioritization.priority_exponent = -1"], "from 0 to 1"),
-        (
-            ["swarm/gym.gin"],
-            ["import tests.released.own_parts", "Experiment.replay = @ListReplay"],
-            "ListReplay cannot sample by",
-        ),
+        (["swarm/gym.gin"], [IMPORT, "Experiment.replay = @ListReplay"], "ListReplay cannot"),
+        (["swarm/gym.gin"], [IMPORT, "Experiment.replay = @RewardingRing"], "RewardingRing cannot"),
     ],
 )
 def test_what_would_stay_uniform_is_refused(files, bindings, message):

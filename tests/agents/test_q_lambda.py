@@ -136,13 +136,14 @@ def test_it_trains_on_tables_and_on_frames(env, bindings, tmp_path):
     assert float(helpers.rows(tmp_path)[-1]["loss"]) > 0
 
 
-def test_it_learns_a_dict_observation_and_resumes_in_mid_rollout(tmp_path):
+def test_it_learns_a_dict_observation_and_resumes_in_mid_rollout(tmp_path, capsys):
     bindings = ["Schedule.update_every_steps = 128", "Schedule.batch_size = 32"]
-    for steps in (192, 2048):
+    for steps in (64, 2048):
         pe_agents.train(
             GYM, bindings, env="tests.toy_envs:DictMatch-v0", steps=steps, root_dir=tmp_path
         )
     assert pe_agents.evaluate(tmp_path)["agent"]["return"].mean() == 1
+    assert capsys.readouterr().out.count("before the first update, at step 128") == 1
 
 
 @pytest.mark.parametrize(

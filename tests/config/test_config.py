@@ -4,6 +4,7 @@ import pytest
 
 import pe_agents
 from pe_agents import ConfigError
+from pe_agents.config.gin_text import SHIPPED
 from pe_agents.config.request import Request
 
 BANDIT, GYM = "bandit/pe_pooling.gin", "swarm/gym.gin"
@@ -95,3 +96,12 @@ def test_the_default_folder_follows_what_is_learned():
 
     assert folder() == folder("Checkpoints.keep=3") == Path("runs/pe_pooling-ALE-Pong-v5-seed3")
     assert folder() != folder("Adam.beta_1=0.5") == folder("Adam.beta_1 = .5", "Experiment.steps=9")
+
+
+def test_shipped_configs_have_different_names():
+    files = [str(path.relative_to(SHIPPED)) for path in SHIPPED.glob("*/*.gin")]
+    whole = [name for name in files if not name.startswith(("agents/", "sweeps/"))]
+    whole.remove("ab_test/tuned.gin")  # As released. It shares no environment with its namesake.
+    labels = {Request.create(name).label: name for name in whole}
+    assert len(labels) == len(whole)
+    assert (labels["gym"], labels["q_lambda-gym"]) == (GYM, "q_lambda/gym.gin")

@@ -59,6 +59,23 @@ def linear_network(observation_spec, num_actions, num_heads):
     return keras.Model(x, keras.layers.Reshape([num_heads, num_actions])(values))
 
 
+class _Noise(keras.layers.Layer):
+    """Keras does not count a generator's state among its weights."""
+
+    def __init__(self):
+        super().__init__()
+        self.rng = tf.random.Generator.from_seed(1)
+
+    def call(self, x, training=False):
+        return x + self.rng.normal(tf.shape(x)) if training else x
+
+
+@gin.configurable
+def noisy_network(observation_spec, num_actions, num_heads):
+    x = keras.Input(observation_spec.shape)
+    return keras.Model(x, linear_network(observation_spec, num_actions, num_heads)(_Noise()(x)))
+
+
 @gin.configurable
 class ListReplay(Replay):
     def open(self, workspace, saved=None):

@@ -2,6 +2,7 @@
 
 import json
 import pkgutil
+import re
 from pathlib import Path
 
 import pytest
@@ -20,7 +21,8 @@ def breaks(then, now):
 
 
 def _is_kept(parameter, candidates):
-    return any(parameter in (other, other.partition("=")[0]) for other in candidates)
+    """It may gain a default. One that is listed as "..." need only still have one."""
+    return any(parameter in (x, x.partition("=")[0], re.sub("=.*", "=...", x)) for x in candidates)
 
 
 @pytest.mark.parametrize(
