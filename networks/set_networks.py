@@ -15,6 +15,7 @@ import tensorflow as tf
 from networks.base import Layer, chain, dense, hidden_layers, serializable
 from networks.equivariant import Individual, IndividualPooling, SelfAttention
 from networks.heads import ScaleGradient
+from networks.masking import mask_actions
 
 
 @serializable
@@ -45,9 +46,7 @@ class SetOutput(keras.layers.Layer):
         q_values = tf.transpose(inputs[0], [0, 2, 1])
         if mask is None or mask[1] is None:
             return q_values
-        # An empty set ends an episode, and DqnAgent multiplies its value by zero.
-        is_empty = ~tf.reduce_any(mask[1], axis=-1, keepdims=True)
-        return tf.where((mask[1] | is_empty)[:, None, :], q_values, float("-inf"))
+        return mask_actions(q_values, mask[1])
 
     def compute_mask(self, inputs: Sequence[tf.Tensor], mask: Any = None) -> None:
         return None

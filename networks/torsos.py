@@ -14,10 +14,10 @@ NATURE_CONVOLUTIONS = ((32, 8, 4), (64, 4, 2), (64, 3, 1))  # Mnih et al. 2015.
 SMALL_CONVOLUTIONS = ((16, 3, 1),)  # Young and Tian 2019, for MinAtar's grids.
 _SMALLEST_NATURE_IMAGE = 36
 _SMALLEST_IMAGE = 5
-_UNBOUNDED = 1e5  # Environments write "unbounded" as a huge number.
+UNBOUNDED = 1e5  # Environments write "unbounded" as a huge number.
 
 
-def _bounds(spec: tf.TensorSpec) -> tuple[np.ndarray, np.ndarray]:
+def bounds(spec: tf.TensorSpec) -> tuple[np.ndarray, np.ndarray]:
     unbounded = (0, 255) if spec.dtype == tf.uint8 else (-np.inf, np.inf)
     low = np.asarray(getattr(spec, "minimum", unbounded[0]), np.float64)
     high = np.asarray(getattr(spec, "maximum", unbounded[1]), np.float64)
@@ -30,9 +30,9 @@ def _rescale(x: tf.Tensor, spec: tf.TensorSpec, lowest: float) -> tf.Tensor:
     Moderate bounds are mostly loose limits on physical quantities: scaling Acrobot's
     velocities by theirs makes them too small to learn from.
     """
-    low, high = _bounds(spec)
+    low, high = bounds(spec)
     width = high - low
-    useful = ((width > 0) & (width < 2)) | ((width >= 100) & (width < _UNBOUNDED))
+    useful = ((width > 0) & (width < 2)) | ((width >= 100) & (width < UNBOUNDED))
     low, high = np.where(useful, low, lowest), np.where(useful, high, 1)
     scale = (1 - lowest) / (high - low)
     return keras.layers.Rescaling(scale.tolist(), (lowest - low * scale).tolist())(x)
@@ -41,14 +41,23 @@ def _rescale(x: tf.Tensor, spec: tf.TensorSpec, lowest: float) -> tf.Tensor:
 def mlp_torso(
     x: tf.Tensor, spec: tf.TensorSpec, units: Sequence[int] = (128,), layer_norm: bool = False
 ) -> tf.Tensor:
-    """Dense ReLU layers. An integer scalar is a category; anything else is flattened."""
-    low, high = _bounds(spec)
-    if spec.shape.rank == 0 and spec.dtype.is_integer and np.isfinite(high - low):
-        # Not Keras' CategoryEncoding, which XLA compiles anew for every batch.
-        x = tf.one_hot(x - int(low), int(high - low) + 1)
-    else:
-        x = keras.layers.Flatten()(_rescale(x, spec, lowest=-1))
-    return chain(x, hidden_layers(dense, units, "relu", layer_norm))
+    """Dense ReLU layers on categories as one-hots, or on anything else flattened."""
+    x = one_hots(x, spec) if is_categorical(spec) else _rescale(x, spec, lowest=-1)
+    return chain(x, [keras.layers.Flatten(), *hidden_layers(dense, units, "relu", layer_norm)])
+
+
+def is_categorical(spec: tf.TensorSpec) -> bool:
+    """A bounded integer scalar is, and so is any spec with a true `is_categorical`."""
+    low, high = bounds(spec)
+    is_index = spec.shape.rank == 0 and spec.dtype.is_integer and np.isfinite(high - low)
+    return bool(is_index or getattr(spec, "is_categorical", False))
+
+
+def one_hots(x: tf.Tensor, spec: tf.TensorSpec) -> tf.Tensor:
+    """On a new last axis, as wide as the largest number of categories."""
+    low, high = bounds(spec)
+    # Not Keras' CategoryEncoding, which XLA compiles anew for every batch.
+    return tf.one_hot(x - low.astype(int).tolist(), int(np.max(high - low)) + 1)
 
 
 @serializable
@@ -114,6 +123,8 @@ def _has_channels_first(spec: tf.TensorSpec) -> bool:
 
 def is_image(spec: tf.TensorSpec) -> bool:
     """Whether `spec` is a grid with channels, or a large grid of bytes without."""
+    if is_categorical(spec):
+        return False
     if spec.shape.rank == 3:
         sides = spec.shape[1:] if _has_channels_first(spec) else spec.shape[:2]
         return min(sides) >= _SMALLEST_IMAGE

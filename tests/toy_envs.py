@@ -83,6 +83,52 @@ class PickLargest(gymnasium.Env):
         return self.items, float(self.items[action, 0]), True, False, {}
 
 
+class Forbidding(gymnasium.Env):
+    """Action i pays i, but a random half are forbidden, which the observation does not show."""
+
+    action_space = spaces.Discrete(4, start=10)
+
+    def __init__(self, source="info", key="action_mask", fault=None):
+        self.source, self.key, self.fault = source, key, fault
+        self.observation_space = spaces.Box(0, 9, [1])
+        if source == "observation":
+            entries = {"count": self.observation_space, key: spaces.MultiBinary(4)}
+            self.observation_space = spaces.Dict(entries)
+        if source == "method":
+            self.action_masks = lambda: self.mask.tolist()
+
+    def observe(self):
+        self.mask[:] = self.np_random.permutation([0, 0, 1, 1])  # In place, as many do.
+        mask = self.fault if self.count == 2 and self.fault is not None else self.mask
+        count = np.float32([self.count])
+        if self.source == "observation":
+            return {"count": count, self.key: mask}, {}
+        return count, {self.key: mask} if self.source == "info" else {}
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.count, self.mask = 0, np.zeros(4, np.int8)
+        return self.observe()
+
+    def step(self, action):
+        assert self.mask[action - 10], f"{action} is forbidden"
+        self.count += 1
+        observation, info = self.observe()
+        return observation, float(action - 10), False, False, info
+
+
+class Talkative(Match):
+    """Its cue is the second of two dice, deep inside a nested observation."""
+
+    observation_space = spaces.Dict(
+        mission=spaces.Text(5),
+        table=spaces.Tuple([spaces.Discrete(2), spaces.MultiDiscrete([2, 3], start=[5, -1])]),
+    )
+
+    def observe(self):
+        return {"mission": "match", "table": (0, np.array([6, self.cue]))}
+
+
 class InPlace(Counter):
     """Returns the same array every time."""
 
@@ -110,5 +156,6 @@ class OldApi(Counter):
 
 gymnasium.register("Counter-v0", Counter, max_episode_steps=3)
 gymnasium.register("Endless-v0", Counter)
-for _env in (Match, DictMatch, PickLargest, InPlace, Breaks, OldApi):
+gymnasium.register("Forbidding-v0", Forbidding, max_episode_steps=3)
+for _env in (Talkative, Match, DictMatch, PickLargest, InPlace, Breaks, OldApi):
     gymnasium.register(f"{_env.__name__}-v0", _env)

@@ -11,8 +11,10 @@ from tf_agents.specs import tensor_spec
 from tf_agents.trajectories import PolicyStep, TimeStep
 from tf_agents.typing import types
 
+from networks.masking import mask_actions
 from pe_agents import seeds
 from pe_agents.agents.q_network import QNetwork
+from pe_agents.envs import Masked
 from pe_agents.errors import require_integer, require_number
 from pe_agents.rules import Rule, vote_actions
 from pe_agents.rules.selection import is_chosen, value_of
@@ -114,18 +116,34 @@ class EvaluationPolicy(ExportablePolicy):
         return self.rule(q_values, q_values)[:, 0], q_values
 
     def signatures(self, first_action: int) -> Signatures:
-        """For whatever shapes the Keras model takes."""
-        model = self.q_network.model
+        """For whatever shapes the Keras model takes. `with_action_mask` also takes a mask."""
+        model = self.q_network.unmasked_model
         is_dict = isinstance(model.input, dict)
-        inputs = model.input if is_dict else {"observation": model.input}
-        specs = {name: tf.TensorSpec(x.shape, x.dtype, name) for name, x in inputs.items()}
+        inputs = dict(model.input) if is_dict else {"observation": model.input}
 
-        @tf.function(autograph=False)
-        def serve(**named: tf.Tensor) -> dict[str, tf.Tensor]:
-            action, q_values = self.decide(named if is_dict else named["observation"])
-            return {"action": action + first_action, "q_values": q_values}
+        def signature(mask_input: dict[str, tf.TensorSpec]) -> Any:
+            @tf.function(autograph=False)
+            def serve(**named: tf.Tensor) -> dict[str, tf.Tensor]:
+                masks = [named.pop(name) for name in mask_input]
+                q_values = model(named if is_dict else named["observation"])
+                for playable in masks:
+                    q_values = mask_actions(q_values, tf.cast(playable, tf.bool))
+                action = self.rule(q_values, q_values)[:, 0]
+                return {"action": action + first_action, "q_values": q_values}
 
-        return {"serving_default": serve.get_concrete_function(**specs)}
+            named = (inputs | mask_input).items()
+            return serve.get_concrete_function(
+                **{name: tf.TensorSpec(x.shape, x.dtype, name) for name, x in named}
+            )
+
+        if not isinstance(self.time_step_spec.observation, Masked):
+            return {"serving_default": signature({})}
+        mask = self.q_network.model.input.action_mask
+        own_entry = self.time_step_spec.observation.action_mask.name
+        return {
+            "serving_default": signature({own_entry: mask} if own_entry else {}),
+            "with_action_mask": signature({"action_mask": tf.TensorSpec(mask.shape, tf.bool)}),
+        }
 
     def _action(self, time_step: TimeStep, policy_state: Any, seed: Any = None) -> PolicyStep:
         action, q_values = self.decide(time_step.observation)

@@ -1,10 +1,13 @@
 """A Keras Q-network as a TF-Agents `Network`."""
 
+import keras
 import tensorflow as tf
 from tf_agents.networks import network
 from tf_agents.typing import types
 
 from networks.ensembles import NetworkFactory
+from networks.masking import MaskActions
+from pe_agents.envs import Masked
 from pe_agents.errors import ConfigError, require_integer
 
 
@@ -12,7 +15,8 @@ class QNetwork(network.Network):
     """Builds `model` from a factory, so that `copy()` shares no weights.
 
     With `num_heads=None` it returns `[batch, actions]`, as TF-Agents' `DqnAgent` needs.
-    Otherwise it returns `[batch, heads, actions]`.
+    Otherwise it returns `[batch, heads, actions]`. Of a `Masked` observation, the factory's
+    network sees only the observation, and the mask is applied to what it returns.
     """
 
     def __init__(
@@ -31,7 +35,13 @@ class QNetwork(network.Network):
         self._has_head_axis = num_heads is not None
         self.num_heads = num_heads or 1
         num_actions = int(action_spec.maximum) + 1
-        self.model = factory(observation_spec, num_actions, self.num_heads)
+        is_masked = isinstance(observation_spec, Masked)
+        seen = observation_spec.observation if is_masked else observation_spec
+        if is_masked and isinstance(seen, dict) and "action_mask" in seen:
+            raise ConfigError(
+                "the export needs the name action_mask: rename that observation entry"
+            )
+        self.model = factory(seen, num_actions, self.num_heads)
         expected = tf.TensorShape([None, self.num_heads, num_actions])
         if not expected.is_compatible_with(self.model.output.shape):
             raise ConfigError(
@@ -43,6 +53,9 @@ class QNetwork(network.Network):
                 f"the network must return float32, not {self.model.output.dtype.name}: "
                 "only a network with float32 last layers can use Experiment.mixed_precision"
             )
+        self.unmasked_model = self.model
+        if is_masked:
+            self.model = _with_mask(self.model, observation_spec.action_mask.dtype)
 
     def call(
         self,
@@ -53,3 +66,9 @@ class QNetwork(network.Network):
     ) -> tuple[tf.Tensor, types.NestedTensor]:
         q_values = self.model(observation, training=training)
         return (q_values if self._has_head_axis else q_values[:, 0]), network_state
+
+
+def _with_mask(model: keras.Model, dtype: tf.DType) -> keras.Model:
+    mask = keras.Input([model.output.shape[-1]], dtype=dtype)
+    q_values = MaskActions(dtype="float32")([model.output, mask])
+    return keras.Model(Masked(model.input, mask), q_values, name=model.name)

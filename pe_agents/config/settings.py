@@ -41,6 +41,7 @@ class Experiment:
         mixed_precision: Whether the torso and the heads' first layer compute in bfloat16.
             By default on images, if the network is written for it and the device has that type.
         remote_actors: Whether `launch.actor` processes do the playing. `--port` sets it.
+        action_masks: Whether to obey them, if the environment offers any.
         prioritization: Makes the replay a prioritised one.
     """
 
@@ -62,6 +63,7 @@ class Experiment:
     mixed_precision: bool | None = None
     remote_actors: bool = False
     prioritization: Callable[[], Prioritization] | None = None
+    action_masks: bool = False
 
     def __post_init__(self) -> None:
         if self.environment is None:
@@ -77,7 +79,8 @@ class Experiment:
         for name in ("replay_capacity", "num_envs", "steps"):
             require_integer(f"Experiment.{name}", getattr(self, name))
         require_integer("Experiment.seed", self.seed, minimum=0)
-        require_bool("Experiment.stop_when_solved", self.stop_when_solved)
+        for name in ("stop_when_solved", "action_masks"):
+            require_bool(f"Experiment.{name}", getattr(self, name))
         for name in ("jit_compile", "prefetch", "mixed_precision"):
             if getattr(self, name) is not None:
                 require_bool(f"Experiment.{name}", getattr(self, name))

@@ -4,7 +4,7 @@ from pe_agents import moved
 from pe_agents.envs.atari import Atari
 from pe_agents.envs.deep_sea import DeepSea
 from pe_agents.envs.gymnasium_adapter import Gymnasium
-from pe_agents.envs.interface import Environment, Goal, Step
+from pe_agents.envs.interface import Environment, Goal, Masked, Step
 from pe_agents.envs.registry import make
 from pe_agents.envs.tensor_environment import Effect, TensorEnvironment
 
@@ -15,6 +15,7 @@ __all__ = [
     "Environment",
     "Goal",
     "Gymnasium",
+    "Masked",
     "Step",
     "TensorEnvironment",
     "make",

@@ -1,11 +1,9 @@
 """Gymnasium's vector environments behind the project's interface."""
 
 import abc
-import copy
 import functools
 import os
-import signal
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import gin
@@ -17,11 +15,13 @@ from tf_agents.trajectories import StepType, TimeStep, time_step_spec
 from tf_agents.typing import types
 
 from pe_agents.envs import spaces
-from pe_agents.envs.interface import Camera, Environment, Step
+from pe_agents.envs.interface import Camera, Environment, Masked, Step
+from pe_agents.envs.wrappers import MASK_INFO, ActionMasks, Guard, WrapperSource, resolve
 from pe_agents.errors import ConfigError, require_integer
 
 # An endless episode would keep one head acting, and an evaluation running, for ever.
 DEFAULT_TIME_LIMIT = 10_000
+_USUAL_MASK_KEY = "action_mask"
 
 
 class VectorAdapter(Environment):
@@ -94,9 +94,12 @@ class Gymnasium(VectorAdapter):
 
     Args:
         kwargs: The environment's own arguments.
-        wrappers: Applied to each copy, in order.
+        wrappers: Applied to each copy, in order. Each is a reference or a dotted path, alone
+            or in a pair with its arguments.
         max_episode_steps: By default the environment's own limit, or else 10,000.
         asynchronous: Steps each copy in a process of its own, for slow environments.
+        action_mask_key: Where a `Dict` observation or `info` may hold an action mask.
+        drop_entries: Keys of a `Dict` observation, or indices of a `Tuple`, to leave out.
     """
 
     def __init__(
@@ -104,20 +107,32 @@ class Gymnasium(VectorAdapter):
         env_id: str,
         batch_size: int = 1,
         kwargs: Mapping[str, Any] | None = None,
-        wrappers: Sequence[Callable[[gymnasium.Env], gymnasium.Wrapper]] = (),
+        wrappers: Sequence[WrapperSource] = (),
         max_episode_steps: int | None = None,
         asynchronous: bool = False,
+        action_mask_key: str = _USUAL_MASK_KEY,
+        drop_entries: Sequence[str | int] = (),
     ) -> None:
         if max_episode_steps is None:
             max_episode_steps = gymnasium.spec(env_id).max_episode_steps or DEFAULT_TIME_LIMIT
         require_integer("Gymnasium.max_episode_steps", max_episode_steps)
+        if isinstance(wrappers, str):
+            raise ConfigError(f"Gymnasium.wrappers must be a list, such as [{wrappers!r}]")
+        self._mask_key = action_mask_key
+        self._mask_spec: tf.TensorSpec | None = None
         self._make = functools.partial(
             gymnasium.make_vec,
             env_id,
             batch_size,
             vectorization_mode="async" if asynchronous else "sync",
             vector_kwargs={"autoreset_mode": AutoresetMode.SAME_STEP},
-            wrappers=[*wrappers, functools.partial(_Guard, main_process=os.getpid())],
+            wrappers=[
+                *map(resolve, wrappers),
+                functools.partial(spaces.without_entries, dropped=drop_entries),
+                functools.partial(spaces.with_flat_entries, env_id=env_id),
+                functools.partial(ActionMasks, key=action_mask_key),
+                functools.partial(Guard, main_process=os.getpid()),
+            ],
             max_episode_steps=max_episode_steps,
             **(kwargs or {}),
         )
@@ -127,6 +142,39 @@ class Gymnasium(VectorAdapter):
         except ConfigError:
             envs.close()
             raise
+
+    def offers_action_masks(self) -> bool:
+        is_offered = self._mask_source() is not None
+        if not is_offered and self._mask_key != _USUAL_MASK_KEY:
+            raise ConfigError(f"neither its observation nor its info has {self._mask_key!r}")
+        return is_offered
+
+    def use_action_masks(self) -> None:
+        self._envs.set_attr("reports_masks", True)  # type: ignore[attr-defined]
+        if self._mask_source() == "observation":
+            self._mask_spec = self._observation_spec.pop(self._mask_key)
+        else:
+            self._mask_spec = tf.TensorSpec([self._action_spec.maximum + 1], tf.bool)
+
+    def time_step_spec(self) -> TimeStep:
+        if self._mask_spec is None:
+            return super().time_step_spec()
+        return time_step_spec(Masked(self._observation_spec, self._mask_spec))
+
+    def restart(self, seed: int) -> TimeStep:
+        time_step = super().restart(seed)
+        if self._mask_spec is None:
+            return time_step
+        return self._masked(time_step, self._info[MASK_INFO])
+
+    def advance(self, action: np.ndarray) -> Step:
+        outcome, time_step, scores = super().advance(action)
+        if self._mask_spec is None:
+            return Step(outcome, time_step, scores)
+        masks = final = self._info[MASK_INFO]
+        if (ended := outcome.step_type == StepType.LAST).any():
+            final = np.where(ended[:, None], self._info["final_info"][MASK_INFO], masks)
+        return Step(self._masked(outcome, final), self._masked(time_step, masks), scores)
 
     def camera(self, seed: int) -> Camera:
         if "rgb_array" not in self._envs.metadata.get("render_modes", ()):
@@ -147,22 +195,12 @@ class Gymnasium(VectorAdapter):
             return {key: _as_array(observation[key], spec) for key, spec in specs.items()}
         return _as_array(observation, specs)
 
+    def _mask_source(self) -> str | None:
+        return self._envs.get_attr("mask_source")[0]  # type: ignore[attr-defined]
 
-class _Guard(gymnasium.Wrapper):
-    """Protects each copy from two hazards of vector environments."""
-
-    def __init__(self, env: gymnasium.Env, main_process: int) -> None:
-        super().__init__(env)
-        if os.getpid() != main_process:
-            # Ctrl-C reaches workers too, and they must outlive the run's last chunk.
-            for number in (signal.SIGINT, signal.SIGTERM):
-                signal.signal(number, signal.SIG_IGN)
-
-    def step(self, action: Any) -> tuple:
-        observation, reward, terminated, truncated, info = self.env.step(action)
-        if terminated or truncated:  # The reset that follows may reuse the array.
-            observation = copy.deepcopy(observation)
-        return observation, reward, terminated, truncated, info
+    def _masked(self, time_step: TimeStep, masks: np.ndarray) -> TimeStep:
+        observation = Masked(time_step.observation, _as_array(masks, self._mask_spec))
+        return time_step._replace(observation=observation)
 
 
 def _as_array(value: Any, spec: tf.TensorSpec) -> np.ndarray:

@@ -22,6 +22,16 @@ class Step(NamedTuple):
     scores: dict[str, types.Tensor]  # Summed over an episode. "return" is the raw reward.
 
 
+class Masked(NamedTuple):
+    """An observation with its playable actions. Replays store it like any other.
+
+    The mask's spec has a name only if it is that entry of the environment's own observation.
+    """
+
+    observation: types.NestedTensor
+    action_mask: types.Tensor  # [batch, actions]
+
+
 class Goal(NamedTuple):
     """A task is solved once a score's mean over all training episodes is high enough."""
 
@@ -65,6 +75,14 @@ class Environment(abc.ABC):
     def start_advance(self, action: types.Tensor) -> bool:
         """Whether it has begun, in the background, the `advance(action)` that must follow."""
         return False
+
+    def offers_action_masks(self) -> bool:
+        """Known after a `restart`."""
+        return False
+
+    def use_action_masks(self) -> None:
+        """From the next `restart` on, observations and their spec are `Masked`."""
+        raise ConfigError(f"{self.name} offers no action masks")
 
     def camera(self, seed: int) -> Camera:
         """For a batch of one, in the episode that `restart(seed)` begins."""

@@ -2,7 +2,10 @@
 
 import keyword
 import re
+from collections.abc import Iterator, Sequence
+from typing import Any
 
+import gymnasium
 import numpy as np
 from gymnasium import spaces
 from tf_agents.specs import tensor_spec
@@ -14,6 +17,63 @@ _INPUT_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
 _RESERVED = {"self", *keyword.kwlist}
 
 
+class CategoriesSpec(tensor_spec.BoundedTensorSpec):
+    """Integers that each name a category, and are no amounts."""
+
+    is_categorical = True
+
+
+def with_flat_entries(env: gymnasium.Env, env_id: str) -> gymnasium.Env:
+    """Makes a `Tuple` or a nested `Dict` a flat `Dict`, with keys such as `observation_0`."""
+    space = env.observation_space
+    entries = list(_entries(space, space))
+    for path, entry in entries:  # A vector environment would fail on it less clearly.
+        _require_supported(entry, path, env_id)
+    if not isinstance(space, spaces.Tuple) and all(len(path) <= 1 for path, _ in entries):
+        return env
+    root = ("observation",) * isinstance(space, spaces.Tuple)
+    names = ["_".join(map(str, root + path)) for path, _ in entries]
+    if len(set(names)) < len(names):
+        raise ConfigError(f"two of {env_id}'s observation entries would share a name: {names}")
+
+    def flat(nested: Any) -> dict[str, Any]:
+        return dict(zip(names, (x for _, x in _entries(space, nested)), strict=True))
+
+    return gymnasium.wrappers.TransformObservation(env, flat, spaces.Dict(flat(space)))
+
+
+def _entries(space: Any, value: Any, path: tuple = ()) -> Iterator[tuple[tuple, Any]]:
+    """The parts of an observation, or of its space, each with the keys that lead to it."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        parts = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
+        for key, part in parts:
+            yield from _entries(part, value[key], (*path, key))
+    else:
+        yield path, value
+
+
+def _require_supported(space: spaces.Space, path: tuple, env_id: str) -> None:
+    if isinstance(space, spaces.Box | spaces.Discrete | spaces.MultiBinary | spaces.MultiDiscrete):
+        return
+    entry = f" in the entry {path[0]!r}" if path else ""
+    advice = "turn it into numbers with one of Gymnasium.wrappers"
+    if path:
+        advice = f'drop it with --gin_param="Gymnasium.drop_entries=[{path[0]!r}]"'
+    raise ConfigError(
+        f"{env_id} observes a {type(space).__name__}{entry}, which no network here reads: {advice}"
+    )
+
+
+def without_entries(env: gymnasium.Env, dropped: Sequence[str | int]) -> gymnasium.Env:
+    if not dropped:
+        return env
+    space = env.observation_space
+    keys = list(dict.fromkeys(path[0] for path, _ in _entries(space, space) if path))
+    if isinstance(dropped, str) or not set(dropped) < set(keys):
+        raise ConfigError(f"Gymnasium.drop_entries must list some of {keys}, not {dropped!r}")
+    return gymnasium.wrappers.FilterObservation(env, [key for key in keys if key not in dropped])
+
+
 def action_spec(space: spaces.Space, env_id: str) -> types.BoundedTensorSpec:
     if not isinstance(space, spaces.Discrete):
         kind = "continuous actions" if isinstance(space, spaces.Box) else "the action space"
@@ -23,7 +83,7 @@ def action_spec(space: spaces.Space, env_id: str) -> types.BoundedTensorSpec:
 
 def observation_spec(space: spaces.Space, env_id: str) -> types.NestedTensorSpec:
     if not isinstance(space, spaces.Dict):
-        return _array_spec(space, "observation", env_id)
+        return _array_spec(space, "observation")
     for key in space:
         if not isinstance(key, str) or not _INPUT_NAME.fullmatch(key) or key in _RESERVED:
             raise ConfigError(
@@ -31,14 +91,17 @@ def observation_spec(space: spaces.Space, env_id: str) -> types.NestedTensorSpec
                 "input: use letters, digits and underscores, starting with a letter, "
                 'and neither "self" nor a Python keyword'
             )
-    return {key: _array_spec(entry, key, env_id) for key, entry in space.items()}
+    return {key: _array_spec(entry, key) for key, entry in space.items()}
 
 
-def _array_spec(space: spaces.Space, name: str, env_id: str) -> types.BoundedTensorSpec:
+def _array_spec(space: spaces.Space, name: str) -> types.BoundedTensorSpec:
     match space:
         case spaces.Discrete():
             last = space.start.item() + space.n.item() - 1
             return tensor_spec.BoundedTensorSpec([], np.int64, space.start, last, name)
+        case spaces.MultiDiscrete():
+            last = space.start + space.nvec - 1
+            return CategoriesSpec(space.shape, np.int64, space.start, last, name)
         case spaces.MultiBinary():
             return tensor_spec.BoundedTensorSpec(space.shape, np.uint8, 0, 1, name)
         case spaces.Box():
@@ -47,10 +110,7 @@ def _array_spec(space: spaces.Space, name: str, env_id: str) -> types.BoundedTen
             with np.errstate(over="ignore"):
                 low, high = (_squeezed(bound.astype(dtype)) for bound in (space.low, space.high))
             return tensor_spec.BoundedTensorSpec(space.shape, dtype, low, high, name)
-    raise ConfigError(
-        f"{env_id} observes a {type(space).__name__}; supported are Box, Discrete, MultiBinary "
-        'and a flat Dict of them. Try --gin_param="Gymnasium.wrappers=[@FlattenObservation]"'
-    )
+    raise TypeError(f"{space} has no spec")
 
 
 def _squeezed(bound: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ from tf_agents.typing import types
 from tf_agents.utils import nest_utils
 
 from pe_agents import seeds
-from pe_agents.envs.interface import Environment, Step
+from pe_agents.envs.interface import Environment, Masked, Step
 from pe_agents.errors import require_integer
 
 State = TypeVar("State")
@@ -63,6 +63,17 @@ class TensorEnvironment(tf_environment.TFEnvironment, Environment, tf.Module, Ge
     @abc.abstractmethod
     def observe(self, state: State) -> types.NestedTensor: ...
 
+    def action_mask(self, state: State) -> tf.Tensor | None:
+        """`[batch, actions]`: which can be played, at least one until the episode ends."""
+        return None
+
+    def offers_action_masks(self) -> bool:
+        return type(self).action_mask is not TensorEnvironment.action_mask
+
+    def use_action_masks(self) -> None:
+        mask = tf.TensorSpec([int(self.action_spec().maximum) + 1], tf.bool)
+        self._time_step_spec = time_step_spec(Masked(self.observation_spec(), mask))
+
     @property
     def name(self) -> str:  # type: ignore[override]
         return self._title  # A module's own name must be an identifier.
@@ -92,7 +103,12 @@ class TensorEnvironment(tf_environment.TFEnvironment, Environment, tf.Module, Ge
     def _current_time_step(self) -> TimeStep:
         state, step_type, reward = self._read()
         discount = tf.cast(step_type != StepType.LAST, tf.float32)
-        return TimeStep(tf.cast(step_type, tf.int32), reward, discount, self.observe(state))
+        observation = self.observe(state)
+        if isinstance(self.observation_spec(), Masked):
+            shape = [self.batch_size, *self.observation_spec().action_mask.shape]
+            mask = tf.ensure_shape(tf.cast(self.action_mask(state), tf.bool), shape)
+            observation = Masked(observation, mask)
+        return TimeStep(tf.cast(step_type, tf.int32), reward, discount, observation)
 
     def _beginning(self) -> tuple[State, tf.Tensor, tf.Tensor]:
         first = tf.fill([self.batch_size], tf.cast(StepType.FIRST, tf.int64))

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import keras
-import numpy as np
 import tensorflow as tf
 
 from networks.torsos import is_image
@@ -17,10 +16,12 @@ from pe_agents.agents.policies import ExportablePolicy
 from pe_agents.config import loading
 from pe_agents.config.settings import EnvironmentSource, Evaluation, Experiment, Schedule
 from pe_agents.envs import Environment, TensorEnvironment
+from pe_agents.envs.random_play import first_actions
 from pe_agents.errors import ConfigError, one_line, require_number
 from pe_agents.evaluation import saved_model
 from pe_agents.replay import Layout, Replay, RingReplay
 
+UNUSED_MASKS = "It offers action masks: to obey them, bind Experiment.action_masks=True"
 _MAX_HOSTED_EVALUATION_ENVS = 16
 _MAX_COMPILED_EVALUATION_ENVS = 2_000
 
@@ -50,10 +51,23 @@ class Player:
         keras.utils.set_random_seed(seeds.derive(experiment.seed, "weights"))
         with loading.recording_reads() as self.env_settings:
             self.env = self._environment(experiment.environment, experiment.num_envs)
+        self._offers_masks = self.env.offers_action_masks()
         self.has_compiled_env = isinstance(self.env, TensorEnvironment)
         self.mixed_precision = _or_default(experiment.mixed_precision, self._suits_bfloat16())
         self.algorithm = self._algorithm(make_replay, self.mixed_precision)
         self.jit_compile = self._uses_xla(self.algorithm.network)
+
+    @property
+    def ignores_masks(self) -> bool:
+        return self._offers_masks and not self.experiment.action_masks
+
+    @property
+    def mask_notice(self) -> str | None:
+        if self.ignores_masks:
+            return f"ignored, so any action of {self.env.name} may be played. {UNUSED_MASKS}"
+        if self.experiment.action_masks:
+            return "obeyed" if self._offers_masks else "none offered at reset"
+        return None
 
     def require_hosted(self) -> None:
         if self.has_compiled_env:
@@ -144,7 +158,7 @@ class Player:
         else:
             env = source(batch_size=batch_size, seed=self.experiment.seed)
         self.resources.callback(env.close)
-        _try_one_step(env)
+        _try_one_step(env, self.experiment.action_masks)
         return env
 
 
@@ -152,9 +166,16 @@ def _or_default(setting: bool | None, default: bool) -> bool:
     return default if setting is None else setting
 
 
-def _try_one_step(env: Environment) -> None:
+def _try_one_step(env: Environment, use_masks: bool) -> None:
+    advice = ""
     try:
-        env.restart(0)
-        env.advance(np.zeros([env.batch_size, *env.action_spec().shape], np.int64))
+        time_step = env.restart(0)
+        if env.offers_action_masks() and use_masks:
+            env.use_action_masks()
+            time_step = env.restart(0)
+        elif env.offers_action_masks():
+            advice = f". {UNUSED_MASKS}"
+        env.advance(first_actions(env, time_step))
     except Exception as error:
-        raise ConfigError(f"{env.name} fails at its first step: {one_line(error)}") from error
+        cause = f"{one_line(error)}{advice}"
+        raise ConfigError(f"{env.name} fails at its first step: {cause}") from error

@@ -10,7 +10,7 @@ import tensorflow as tf
 from pe_agents import seeds, zoo
 from pe_agents.config import gin_text, loading
 from pe_agents.config.request import as_strings
-from pe_agents.errors import ConfigError, one_line, require_integer, suggestion
+from pe_agents.errors import ConfigError, one_line, require_integer
 from pe_agents.evaluation import saved_model, video
 from pe_agents.evaluation.player import Player
 from pe_agents.evaluation.scoring import Evaluator, Scores
@@ -62,7 +62,7 @@ def evaluate(
 def export(run: Path, output: Path) -> None:
     if output.exists() and not (output.is_dir() and not any(output.iterdir())):
         raise ConfigError(f"{output} exists already: export to a new folder")
-    folder, output = _folder_of(run), output.resolve()
+    folder, output = zoo.find(run), output.resolve()
     with loading.as_config_errors():
         if _has_export(folder):  # Copying needs neither the environment nor its module.
             with files.replacing(output) as partial:
@@ -75,7 +75,7 @@ def export(run: Path, output: Path) -> None:
 @contextlib.contextmanager
 def loaded(run: Path, bindings: Sequence[str]) -> Iterator[Player]:
     """The run's agent with its latest weights, under its config and then `bindings`."""
-    folder = _folder_of(run)
+    folder = zoo.find(run)
     weights = _latest_weights(folder)
     # The device that trained the run need not exist here, and its export is in float32.
     bindings = ["Experiment.device = None", "Experiment.mixed_precision = False", *bindings]
@@ -91,18 +91,6 @@ def loaded(run: Path, bindings: Sequence[str]) -> Iterator[Player]:
                     f"an equivariant network plays other numbers of arms ({one_line(error)})"
                 ) from error
         yield player
-
-
-def _folder_of(run: Path) -> RunFolder:
-    """A run may also be named by its export, or be in the zoo."""
-    if not RunFolder(run).exists() and str(run) in zoo.folders():
-        return zoo.folders()[str(run)]
-    if not run.exists():
-        raise ConfigError(
-            f"{run} is not a run folder, nor a name in the zoo{suggestion(str(run), zoo.folders())}"
-        )
-    parent = RunFolder(run.parent)
-    return parent if run == parent.policy and parent.exists() else RunFolder(run)
 
 
 def _has_export(folder: RunFolder) -> bool:

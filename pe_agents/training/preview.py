@@ -11,7 +11,9 @@ from pe_agents.config import loading
 from pe_agents.config.request import Request
 from pe_agents.drivers.hosted import checked_step
 from pe_agents.envs import Environment
-from pe_agents.errors import ConfigError
+from pe_agents.envs.random_play import random_actions
+from pe_agents.errors import ConfigError, EnvironmentFault
+from pe_agents.evaluation.player import UNUSED_MASKS
 from pe_agents.training import session
 
 _TRIAL_STEPS = 200
@@ -20,7 +22,12 @@ _TRIAL_STEPS = 200
 def describe(request: Request) -> str:
     with session.prepared(request) as trainer:
         with loading.as_config_errors():
-            observations = _play_at_random(trainer.env)
+            try:
+                observations = _play_at_random(trainer.env)
+            except EnvironmentFault as fault:
+                raise ConfigError(
+                    f"{fault}{f'. {UNUSED_MASKS}' * trainer.ignores_masks}"
+                ) from fault
         env, replay, actions = trainer.env, trainer.replay, trainer.env.action_spec()
         network, memory = trainer.algorithm.network, psutil.Process().memory_info().rss
         heads = f", {network.output_shape[1]} head(s)" if len(network.output_shape) == 3 else ""
@@ -39,6 +46,8 @@ def describe(request: Request) -> str:
             "Replay": trainer.replay_name,
             "Memory": f"about {memory / 1e9:.1f} GB",
         }
+        if trainer.mask_notice:
+            facts["Masks"] = trainer.mask_notice
         if replay is not None:
             full = replay.estimate_bytes(replay.layout.newest_frame(observations))
             facts["Replay"] += f" of {replay.layout.capacity:,} transitions"
@@ -53,12 +62,10 @@ def describe(request: Request) -> str:
 
 def _play_at_random(env: Environment) -> types.NestedArray:
     """Checks what the environment returns, and gives back the first one's observations."""
-    spec, rng = env.action_spec(), np.random.default_rng(0)
-    env.restart(0)
+    time_step, rng = env.restart(0), np.random.default_rng(0)
     seen = []
     for step in range(1, _TRIAL_STEPS + 1):
-        action = rng.integers(0, int(spec.maximum) + 1, [env.batch_size, *spec.shape])
-        outcome = checked_step(env, action).outcome
+        outcome, time_step, _ = checked_step(env, random_actions(env, time_step, rng))
         if not np.isfinite(outcome.reward).all():
             raise ConfigError(f"{env.name} gives a NaN or infinite reward at step {step}")
         seen.append(outcome.observation)

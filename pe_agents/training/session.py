@@ -66,6 +66,8 @@ def _notices(request: Request, trainer: Trainer) -> Iterator[str]:
     device = runtime.describe_device(trainer.device)
     precision = ", in mixed precision" * trainer.mixed_precision
     yield f"Device: {device}{precision}. Replay: {trainer.replay_name}."
+    if trainer.mask_notice:
+        yield f"Action masks: {trainer.mask_notice}."
     if request.port:
         host = socket.gethostname() if request.listen_everywhere else "localhost"
         yield f"Start launch.actor with the same config, and --server={host}:{request.port}"

@@ -18,6 +18,18 @@ def folders() -> dict[str, RunFolder]:
     return {folder.path.name: folder for folder in candidates if folder.exists()}
 
 
+def find(run: Path) -> RunFolder:
+    """A run may also be named by its export, or be in the zoo."""
+    if not RunFolder(run).exists() and str(run) in folders():
+        return folders()[str(run)]
+    if not run.exists():
+        raise ConfigError(
+            f"{run} is not a run folder, nor a name in the zoo{suggestion(str(run), folders())}"
+        )
+    parent = RunFolder(run.parent)
+    return parent if run == parent.policy and parent.exists() else RunFolder(run)
+
+
 def models() -> dict[str, dict[str, Any]]:
     """Each model's summary, with "description", "score" and "command"."""
     return {name: folder.read_summary() for name, folder in folders().items()}

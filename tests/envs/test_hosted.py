@@ -32,7 +32,7 @@ def test_an_environment_without_a_time_limit_gets_one():
         ("ALE/Brekout-v5", "did you mean ALE/Breakout-v5"),
         ("cartpole", "did you mean CartPole-v"),
         ("no_such_module:Env-v0", "cannot import no_such_module"),
-        ("Blackjack-v1", "Tuple.*FlattenObservation"),
+        ("tests.toy_envs:Talkative-v0", r"Text in the entry 'mission'.*drop_entries=\['mission'\]"),
     ],
 )
 def test_unusable_environments_are_refused_with_the_cause(env_id, message):

@@ -1,0 +1,103 @@
+"""The wrappers around each copy of a Gymnasium environment: the user's, and then ours."""
+
+import copy
+import functools
+import os
+import pkgutil
+import signal
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from pe_agents.errors import ConfigError, one_line
+
+Wrapper = Callable[[gymnasium.Env], gymnasium.Env]
+# A wrapper, its dotted path, or either with its arguments.
+WrapperSource = Wrapper | str | tuple[Wrapper | str, Mapping[str, Any]]
+
+MASK_INFO = "pe_agents_action_mask"
+
+
+def resolve(source: Any) -> Wrapper:
+    match source:
+        case (wrapper, Mapping() as arguments):
+            return functools.partial(resolve(wrapper), **arguments)
+        case str():
+            try:
+                return resolve(pkgutil.resolve_name(source))
+            except (ImportError, AttributeError, ValueError) as error:
+                raise ConfigError(f"cannot find the wrapper {source}: {one_line(error)}") from error
+        case _ if callable(source):
+            return source
+    raise ConfigError(
+        f"a wrapper is a @reference, a 'dotted.path' or ('dotted.path', {{arguments}}), "
+        f"not {source!r}"
+    )
+
+
+class ActionMasks(gymnasium.Wrapper):
+    """Finds the mask wherever the environment offers it, and once asked puts it in `info`.
+
+    Attributes:
+        mask_source: "observation", "info", "method" or None. It is known after a reset.
+    """
+
+    def __init__(self, env: gymnasium.Env, key: str) -> None:
+        super().__init__(env)
+        self._key = key
+        self.mask_source: str | None = None
+        self.reports_masks = False
+
+    def reset(self, **options: Any) -> tuple:  # type: ignore[override]
+        observation, info = self.env.reset(**options)
+        if self.mask_source is None:
+            offers = {
+                "observation": isinstance(observation, Mapping) and self._key in observation,
+                "info": self._key in info,
+                "method": self.env.has_wrapper_attr("action_masks"),
+            }
+            self.mask_source = next((name for name in offers if offers[name]), None)
+        return observation, self._with_mask(observation, info)
+
+    def step(self, action: Any) -> tuple:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        if terminated and self.reports_masks:  # Nothing is played or bootstrapped from here.
+            info = {**info, MASK_INFO: np.ones(self.action_space.n, bool)}  # type: ignore[attr-defined]
+        else:
+            info = self._with_mask(observation, info)
+        return observation, reward, terminated, truncated, info
+
+    def _with_mask(self, observation: Any, info: dict[str, Any]) -> dict[str, Any]:
+        if not self.reports_masks:
+            return info
+        if self.mask_source == "method":
+            found = self.env.get_wrapper_attr("action_masks")()
+        elif (
+            found := (info if self.mask_source == "info" else observation).get(self._key)
+        ) is None:
+            raise ValueError(f"its {self.mask_source} lacks the {self._key!r} that it had before")
+        mask, actions = np.asarray(found), self.action_space.n  # type: ignore[attr-defined]
+        if mask.shape != (actions,) or not ((mask == 0) | (mask == 1)).all():
+            raise ValueError(f"an action mask must be {actions} zeros and ones, not {found!r}")
+        if not mask.any():
+            raise ValueError("the action mask allows no action, but the episode has not terminated")
+        return {**info, MASK_INFO: mask.astype(bool)}
+
+
+class Guard(gymnasium.Wrapper):
+    """Protects each copy from two hazards of vector environments."""
+
+    def __init__(self, env: gymnasium.Env, main_process: int) -> None:
+        super().__init__(env)
+        if os.getpid() != main_process:
+            # Ctrl-C reaches workers too, and they must outlive the run's last chunk.
+            for number in (signal.SIGINT, signal.SIGTERM):
+                signal.signal(number, signal.SIG_IGN)
+
+    def step(self, action: Any) -> tuple:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        if terminated or truncated:  # The reset that follows may reuse the array.
+            observation = copy.deepcopy(observation)
+        return observation, reward, terminated, truncated, info

@@ -1,0 +1,131 @@
+"""Both test environments fail on a forbidden action, wherever in a run it is played."""
+
+import gin
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import pe_agents
+from pe_agents import envs
+from pe_agents.envs.random_play import random_actions
+from tests import helpers, toy_envs  # noqa: F401 - registers its environments.
+from tests.helpers import RING, SMALL_GYM
+
+MASKS = "Experiment.action_masks = True"
+FORBIDDING = "tests.toy_envs:Forbidding-v0"
+
+
+def masked(asynchronous=False, **kwargs):
+    key = kwargs.get("key", "action_mask")
+    env = envs.Gymnasium("Forbidding-v0", 2, kwargs, asynchronous=asynchronous, action_mask_key=key)
+    env.restart(0)
+    assert env.offers_action_masks()
+    env.use_action_masks()
+    return env
+
+
+def play(env, steps):
+    time_step, rng, masks = env.restart(1), np.random.default_rng(0), []
+    for _ in range(steps):
+        outcome, time_step, _ = env.advance(random_actions(env, time_step, rng))
+        masks.append([outcome.observation.action_mask, time_step.observation.action_mask])
+    env.close()
+    return np.array(masks, bool)
+
+
+def test_every_source_gives_the_same_masks_and_a_time_limit_keeps_its_own():
+    masks = play(masked(), 12)
+    assert (masks.sum(axis=-1) == 2).all()
+    differ = (masks[:, 0] != masks[:, 1]).any(axis=(1, 2))
+    assert differ.tolist() == [False, False, True] * 4
+    for options in [
+        {"source": "method"},
+        {"source": "observation", "key": "legal"},
+        {"asynchronous": True},
+    ]:
+        np.testing.assert_array_equal(play(masked(**options), 12), masks)
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [([0] * 4, "allows no action"), ([1, 1], "4 zeros and ones"), ([0, 1, 2, 3], "zeros and ones")],
+)
+def test_a_bad_mask_is_an_error(fault, message):
+    with pytest.raises(ValueError, match=message):
+        play(masked(fault=fault), 3)
+
+
+def test_a_key_that_names_nothing_is_refused():
+    with pytest.raises(pe_agents.ConfigError, match="nor its info has 'legal'"):
+        pe_agents.dry_run("swarm/gym.gin", [MASKS, "Gymnasium.action_mask_key = 'legal'"])
+
+
+def test_a_released_config_ignores_masks_and_says_so(tmp_path, capsys):
+    advice = "offers action masks: to obey them, bind Experiment.action_masks=True"
+    with pytest.raises(pe_agents.ConfigError, match=f"is forbidden. It {advice}"):
+        pe_agents.dry_run("swarm/gym.gin", "Gymnasium.asynchronous = True", env=FORBIDDING)
+    bindings = [*SMALL_GYM, RING, "Gymnasium.max_episode_steps = 5"]
+    pe_agents.train("swarm/gym.gin", bindings, env="Taxi-v4", steps=2, root_dir=tmp_path)
+    assert advice in capsys.readouterr().out
+    assert "random steps went well" in pe_agents.dry_run("swarm/gym.gin", MASKS, env=FORBIDDING)
+
+
+SHORT_SIGHTED = ["SampledBackup.n_step = 1", "SampledBackup.gamma = 0.5"]
+AGENTS = {
+    "swarm on Reverb": ("swarm/gym.gin", [*SMALL_GYM, MASKS, *SHORT_SIGHTED]),
+    "stock on the ring": (
+        "swarm/gym.gin",
+        [*SMALL_GYM, MASKS, *SHORT_SIGHTED, RING, "Experiment.agent = @stock_dqn"],
+    ),
+    "q_lambda": ("q_lambda/gym.gin", ["Schedule.update_every_steps = 128"]),
+}
+
+
+@pytest.mark.parametrize(
+    ("agent", "source"), list(zip(AGENTS, ["info", "method", "observation"], strict=True))
+)
+def test_a_run_obeys_masks_and_so_does_its_export(agent, source, tmp_path):
+    gin_file, bindings = AGENTS[agent]
+    bindings = [*bindings, f"Gymnasium.kwargs = {{'source': {source!r}}}"]
+    pe_agents.train(gin_file, bindings, env=FORBIDDING, steps=256, root_dir=tmp_path)
+    signatures = tf.saved_model.load(str(tmp_path / "policy")).signatures
+    inputs = {"count" if source == "observation" else "observation": tf.zeros([4, 1])}
+    outputs = signatures["with_action_mask"](**inputs, action_mask=tf.eye(4, dtype=tf.bool))
+    assert outputs["action"].numpy().tolist() == [10, 11, 12, 13]
+    assert (np.isfinite(outputs["q_values"][:, 0]) == np.eye(4)).all()
+
+    if source == "observation":  # The entry stays an input, as it is without masks.
+        inputs["action_mask"] = tf.eye(4, dtype=tf.uint8)
+    default = signatures["serving_default"](**inputs)["q_values"]
+    assert np.isfinite(default).mean() == (0.25 if source == "observation" else 1)
+
+
+@gin.configurable
+class Alternating(envs.TensorEnvironment):
+    """Action 1 pays 1 at first. Then it is forbidden, and action 0 ends the game at a cost of 1."""
+
+    def __init__(self, batch_size, seed):
+        super().__init__(tf.TensorSpec([1]), 2, batch_size, seed)
+
+    def initial_state(self):
+        return tf.zeros([self.batch_size])
+
+    def transition(self, state, action):
+        reward = tf.where(state == 0, tf.cast(action, tf.float32), -1.0)
+        reward = tf.where((state == 1) & (action == 1), np.nan, reward)
+        return state + 1, envs.Effect(reward, state == 1, {})
+
+    def observe(self, state):
+        return state[:, None]
+
+    def action_mask(self, state):
+        return tf.stack([state < 2, state == 0], axis=1)
+
+
+def test_in_a_compiled_run_targets_skip_forbidden_actions(tmp_path):
+    bindings = [MASKS, *SHORT_SIGHTED, "Experiment.environment = @Alternating"]
+    bindings += ["Schedule.warmup_steps = 64", "ensemble_dqn.prior_scale = 1"]
+    pe_agents.train("swarm/gym.gin", bindings, steps=6_000, root_dir=tmp_path)
+    q_values = helpers.serve(tmp_path / "policy", observation=np.float32([[0], [1]]))["q_values"]
+    assert q_values[:, :, 1][1].max() > -0.8  # A target that took it would be higher.
+    np.testing.assert_allclose(q_values[0], [[-0.5, 0.5]] * 5, atol=0.05)
