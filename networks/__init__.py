@@ -5,8 +5,16 @@ A Q-network factory takes `(observation_spec, num_actions, num_heads)` and retur
 cannot be played has the value `-inf`.
 """
 
+from networks.encodings import FourierFeatures, ScaleByBounds
 from networks.ensembles import separately, with_priors
-from networks.equivariant import Individual, IndividualPooling, Pooling, SelfAttention
+from networks.equivariant import (
+    AttentionBlock,
+    Individual,
+    IndividualPooling,
+    Pooling,
+    SelfAttention,
+)
+from networks.general_sets import set_network
 from networks.heads import HeadDense, ScaleGradient
 from networks.lookup import lookup_network
 from networks.multi_head import multi_head_network
@@ -21,10 +29,13 @@ from networks.splitting import split_network
 from networks.torsos import cnn_torso, mlp_torso
 
 __all__ = [
+    "AttentionBlock",
+    "FourierFeatures",
     "HeadDense",
     "Individual",
     "IndividualPooling",
     "Pooling",
+    "ScaleByBounds",
     "ScaleGradient",
     "SelfAttention",
     "attention_network",
@@ -36,6 +47,7 @@ __all__ = [
     "pooling_network",
     "posterior_network",
     "separately",
+    "set_network",
     "split_network",
     "vanilla_network",
     "with_priors",

@@ -56,9 +56,13 @@ def hidden_layers(
     return [x for size in sizes for x in (make(size, activation=None), *normalized(activation))]
 
 
-def normalized(activation: str, **options: Any) -> list[keras.layers.Layer]:
+def layer_normalization(**options: Any) -> keras.layers.Layer:
     # With an ε this small, Keras avoids a fused kernel that cannot take sets of any size.
-    norm = keras.layers.LayerNormalization(epsilon=1e-6, **options)
+    return keras.layers.LayerNormalization(epsilon=1e-6, **options)
+
+
+def normalized(activation: str, **options: Any) -> list[keras.layers.Layer]:
+    norm = layer_normalization(**options)
     return [norm, keras.layers.Activation(activation, dtype=norm.dtype_policy)]
 
 

@@ -2,7 +2,8 @@
 
 Each maps a set `[batch, elements, features]` of any size to `[batch, elements, units]`,
 and takes a Keras mask `[batch, elements]` that is false on padding. Stacks and sums of
-them are equivariant too (Theorem III.1).
+them are equivariant too (Theorem III.1). A mask of numbers counts each element that many
+times.
 """
 
 from collections.abc import Sequence
@@ -11,16 +12,18 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from networks.base import Layer, dense, serializable
+from networks.base import Layer, dense, layer_normalization, serializable
 
 
 def _fill_padding(x: tf.Tensor, mask: tf.Tensor | None, value: float) -> tf.Tensor:
     if mask is None:
         return x
-    return tf.where(mask[..., None], x, tf.constant(value, x.dtype))
+    return tf.where(tf.cast(mask, tf.bool)[..., None], x, tf.constant(value, x.dtype))
 
 
 def _sum(x: tf.Tensor, mask: tf.Tensor | None) -> tf.Tensor:
+    if mask is not None and mask.dtype != tf.bool:
+        x *= tf.cast(mask, x.dtype)[..., None]
     return tf.reduce_sum(_fill_padding(x, mask, 0), axis=-2, keepdims=True)
 
 
@@ -35,6 +38,13 @@ def _max(x: tf.Tensor, mask: tf.Tensor | None) -> tf.Tensor:
 
 
 _POOLINGS = {"mean": _mean, "max": _max, "sum": _sum}
+
+
+def poolings(pooling: str | Sequence[str]) -> tuple[str, ...]:
+    names = (pooling,) if isinstance(pooling, str) else tuple(pooling)
+    if not names or not set(names) <= set(_POOLINGS):
+        raise ValueError(f"pooling must be among {list(_POOLINGS)}, not {pooling!r}")
+    return names
 
 
 def pool(name: str, x: tf.Tensor, mask: tf.Tensor | None) -> tf.Tensor:
@@ -72,9 +82,7 @@ class Pooling(Layer):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.poolings = (pooling,) if isinstance(pooling, str) else tuple(pooling)
-        if not self.poolings or not set(self.poolings) <= set(_POOLINGS):
-            raise ValueError(f"pooling must be among {list(_POOLINGS)}, not {pooling!r}")
+        self.poolings = poolings(pooling)
         self.dense = dense(units, activation, use_bias)
 
     def call(self, inputs: tf.Tensor, mask: tf.Tensor | None = None) -> tf.Tensor:
@@ -135,7 +143,37 @@ class SelfAttention(Layer):
             for projection in (self.query, self.key, self.value)
         )
         logits = tf.matmul(query, key, transpose_b=True) / self.key_dim**0.5
+        if mask is not None and mask.dtype != tf.bool:
+            logits += tf.math.log(tf.cast(mask, logits.dtype))[..., None, :]
         if mask is not None:
-            logits = tf.where(mask[..., None, :], logits, logits.dtype.min)
+            logits = tf.where(tf.cast(mask, tf.bool)[..., None, :], logits, logits.dtype.min)
         attended = tf.matmul(tf.nn.softmax(logits), value)
         return self.activation(tf.concat(tf.unstack(attended), axis=-1))
+
+
+@serializable
+class AttentionBlock(Layer):
+    """Self-attention and then an MLP, each normalised before and added to its input.
+
+    It keeps the number of features, which must be a multiple of `num_heads`.
+    """
+
+    def __init__(self, num_heads: int = 1, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.num_heads = num_heads
+
+    def build(self, input_shape: tf.TensorShape) -> None:
+        width = input_shape[-1]
+        if width % self.num_heads:
+            raise ValueError(f"{width} features cannot be split among {self.num_heads} heads")
+        self.norms = [layer_normalization(), layer_normalization()]
+        self.attention = SelfAttention(width // self.num_heads, num_heads=self.num_heads)
+        self.projection, self.hidden, self.readout = (
+            dense(width),
+            dense(width, "relu"),
+            dense(width),
+        )
+
+    def call(self, inputs: tf.Tensor, mask: tf.Tensor | None = None) -> tf.Tensor:
+        x = inputs + self.projection(self.attention(self.norms[0](inputs), mask=mask))
+        return x + self.readout(self.hidden(self.norms[1](x)))

@@ -25,7 +25,7 @@ class ScaleGradient(Layer):
 
 @serializable
 class HeadDense(keras.layers.Layer):
-    """A dense layer for each head: `[batch, heads, features] -> [batch, heads, units]`."""
+    """A dense layer for each head: `[..., heads, features] -> [..., heads, units]`."""
 
     def __init__(self, units: int, activation: str | None = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -33,14 +33,14 @@ class HeadDense(keras.layers.Layer):
         self.activation = keras.activations.get(activation)
 
     def build(self, input_shape: tf.TensorShape) -> None:
-        _, heads, features = input_shape
+        heads, features = input_shape[-2:]
         self.kernel = self.add_weight(
             "kernel", [heads, features, self.units], initializer=fan_in_uniform(heads)
         )
         self.bias = self.add_weight("bias", [heads, self.units], initializer="zeros")
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
-        return self.activation(tf.einsum("bkf,kfu->bku", inputs, self.kernel) + self.bias)
+        return self.activation(tf.einsum("...kf,kfu->...ku", inputs, self.kernel) + self.bias)
 
 
 @serializable
@@ -60,7 +60,7 @@ def separate_heads(
     dueling: bool,
     layer_norm: bool = False,
 ) -> tf.Tensor:
-    """The Q-values of `num_heads` MLPs.
+    """The Q-values of `num_heads` MLPs, for a state or for each element of a set.
 
     Their first layers share an input, so together they are one wide layer, whose output
     `first_layer(units, activation)` gives. The rest stays float32 under mixed precision,
@@ -71,7 +71,7 @@ def separate_heads(
     sizes = [*((units, hidden_activation) for units in hidden_units), (outputs, "linear")]
     (units, activation), *later = sizes
     x = first_layer(num_heads * units, activation)
-    x = keras.layers.Reshape([num_heads, units], dtype="float32")(x)
+    x = keras.layers.Reshape([*[-1] * (x.shape.rank - 2), num_heads, units], dtype="float32")(x)
     for units, activation in later:
         if layer_norm:  # With no gain or offset, which the heads would share.
             x = chain(x, normalized("relu", center=False, scale=False, dtype="float32"))

@@ -1,0 +1,80 @@
+"""The layers that join sets, context and actions in `set_network`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from networks.base import serializable
+from networks.equivariant import pool, poolings
+from networks.masking import mask_actions
+
+
+@serializable
+class ElementCounts(keras.layers.Layer):
+    """A set, and any counts that come with it -> `[batch, elements]`, which is 0 on padding."""
+
+    def __init__(self, padding_value: float | None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.padding_value = padding_value
+
+    def call(self, inputs: tf.Tensor, counts: tf.Tensor | None = None) -> tf.Tensor:
+        elements = tf.cast(inputs, tf.float32)
+        counts = tf.ones_like(elements[..., 0]) if counts is None else tf.cast(counts, tf.float32)
+        if self.padding_value is None:
+            return counts
+        return tf.where(tf.reduce_all(elements == self.padding_value, axis=-1), 0.0, counts)
+
+
+@serializable
+class Union(keras.layers.Layer):
+    """`[a set, its counts, another set, its counts, ...]` as one set, with the counts as mask."""
+
+    def call(self, inputs: Sequence[tf.Tensor]) -> tf.Tensor:
+        return tf.concat(inputs[::2], axis=1)
+
+    def compute_mask(self, inputs: Sequence[tf.Tensor], mask: Any = None) -> tf.Tensor:
+        return tf.concat(inputs[1::2], axis=1)
+
+
+@serializable
+class Summary(keras.layers.Layer):
+    """`[batch, elements, features] -> [batch, poolings × features]`, whatever their order."""
+
+    def __init__(self, pooling: str | Sequence[str] = "mean", **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.poolings = poolings(pooling)
+
+    def call(self, inputs: tf.Tensor, mask: tf.Tensor | None = None) -> tf.Tensor:
+        return tf.concat([pool(name, inputs, mask)[:, 0] for name in self.poolings], axis=-1)
+
+    def compute_mask(self, inputs: tf.Tensor, mask: Any = None) -> None:
+        return None
+
+
+@serializable
+class ElementActions(keras.layers.Layer):
+    """Q-values `[batch, heads, actions]`: one for each element of a set, and then any others.
+
+    Its inputs are `[batch, elements, heads, 1]`, which may go on past that set, the set's
+    counts, and optionally `[batch, heads, other actions]`. With `dueling`, those begin with
+    the state's value, and the rest are advantages.
+    """
+
+    def __init__(self, dueling: bool, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.dueling = dueling
+
+    def call(self, inputs: Sequence[tf.Tensor]) -> tf.Tensor:
+        by_element, counts, *rest = inputs
+        q_values = tf.transpose(by_element[:, : tf.shape(counts)[1], :, 0], [0, 2, 1])
+        exists = counts > 0
+        if rest:
+            others = rest[0][..., int(self.dueling) :]
+            q_values = tf.concat([q_values, others], axis=-1)
+            exists = tf.pad(exists, [[0, 0], [0, others.shape[-1]]], constant_values=True)
+        if self.dueling:
+            mean = pool("mean", tf.transpose(q_values, [0, 2, 1]), exists)
+            q_values += rest[0][..., :1] - tf.transpose(mean, [0, 2, 1])
+        return mask_actions(q_values, exists)
