@@ -24,7 +24,7 @@ __all__ = [
     "train",
 ]
 
-_SUBPACKAGES = ("ab_tests", "agents", "bandits", "envs", "replay", "rules", "zoo")
+_SUBPACKAGES = ("ab_tests", "agents", "bandits", "envs", "packing", "replay", "rules", "zoo")
 
 
 def __getattr__(name: str) -> Any:

@@ -15,6 +15,7 @@ _MODULES = (
     "ab_tests.learning.algorithm",
     "ab_tests.learning.environment",
     "bandits",
+    "packing.environment",
 )
 
 
@@ -47,6 +48,7 @@ def _name_parts_that_know_no_gin() -> None:
         networks.multi_head_network,
         networks.pooling_network,
         networks.posterior_network,
+        networks.set_network,
         networks.split_network,
         networks.vanilla_network,
         denylist=["observation_spec", "num_actions", "num_heads"],

@@ -13,7 +13,7 @@ from pe_agents.agents import EnsembleAgent, QNetwork
 from tests import helpers
 from tests.agents.test_agents import SPECS, table
 
-TASKS = r"bandit|ab_?test|rollout_?agent|split_?policy|posterior"
+TASKS = r"bandit|packing|ab_?test|rollout_?agent|split_?policy|posterior"
 ALGORITHMS = r"dqn|ensemble_?agent|q_?lambda|swarm|target_network|q_network|head_mask"
 NETWORKS = r"\w+_network\b"
 RUN = ("config", "drivers", "evaluation", "runs", "sweeps", "training")

@@ -40,6 +40,7 @@ RUNS = [
 def test_no_config_is_left_out():
     shipped = {str(path.relative_to(SHIPPED)) for path in SHIPPED.rglob("*.gin")}
     included = {"bandit/paper.gin", "ab_test/tuned.gin"}  # See ab_tests/learning/.
+    included |= {"sets/gym.gin", "sets/bin_packing.gin"}  # See docs/sets.md and packing/.
     sweeps = {name for name in shipped if name.startswith("sweeps/")}  # See test_planning.py.
     assert shipped - included - sweeps == {name for files, *_ in RUNS for name in files}
 

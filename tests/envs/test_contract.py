@@ -7,11 +7,13 @@ from tf_agents.trajectories import StepType
 
 from pe_agents import envs
 from pe_agents.envs import minatar
+from pe_agents.packing.environment import BinPacking
 
 minatar.register()
 ENVIRONMENTS = {
     "bandit": lambda: envs.BernoulliBandit(3, num_arms=[2, 5], horizon=[3, 7]),
     "ab test": lambda: envs.AbTest(3, num_arms=[2, 5], num_batches=[3, 7]),
+    "bin packing": lambda: BinPacking(3, num_items=[3, 7]),
     "deep sea": lambda: envs.make("DeepSea-4", 3),
     "gymnasium": lambda: envs.make("CartPole-v1", 3),
     "processes": lambda: envs.Gymnasium("CartPole-v1", 3, asynchronous=True),

@@ -12,7 +12,17 @@ import pe_agents
 from launch.__main__ import COMMANDS
 from tests import helpers
 
-SUBPACKAGES = ("ab_tests", "agents", "bandits", "envs", "replay", "rules", "sweeps", "zoo")
+SUBPACKAGES = (
+    "ab_tests",
+    "agents",
+    "bandits",
+    "envs",
+    "packing",
+    "replay",
+    "rules",
+    "sweeps",
+    "zoo",
+)
 PACKAGES = ("networks", "pe_agents", *(f"pe_agents.{name}" for name in SUBPACKAGES))
 # Commands define flags of one name, so each needs them cleared before it is imported.
 _LIST_FLAGS = """

@@ -1,0 +1,64 @@
+"""The bins that each policy uses beyond ⌈total size / capacity⌉, in percent over a set.
+
+python -m benchmarks.bin_packing binpack3.txt --fresh=120 --policy=bin_packing --policy=best_fit
+
+A file has OR-Library's layout: the number of instances, then for each a name, its capacity,
+its number of items, a bound that is not used here, and the sizes in order of arrival.
+"""
+
+import itertools
+import math
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from absl import flags
+
+from launch import cli
+from pe_agents import ConfigError
+from pe_agents.analysis import tables
+from pe_agents.packing import pack
+from pe_agents.packing.heuristics import HEURISTICS
+from pe_agents.packing.sizes import distribution
+
+POLICIES = flags.DEFINE_multi_string("policy", [*HEURISTICS, "bin_packing"], "As `pack` takes it.")
+FRESH = flags.DEFINE_multi_integer("fresh", [], "New OR instances of this many items.", 1)
+INSTANCES = flags.DEFINE_integer("instances", 200, "How many for each --fresh.", lower_bound=1)
+
+Instance = tuple[list[float], float]  # Sizes, and the capacity.
+
+
+def read(path: Path) -> list[Instance]:
+    try:
+        words, instances = iter(path.read_text(encoding="utf-8-sig").split()), []
+        for _ in range(int(next(words))):
+            _, capacity, count, _ = itertools.islice(words, 4)
+            instances.append(([float(next(words)) for _ in range(int(count))], float(capacity)))
+    except (OSError, ValueError, StopIteration) as error:
+        raise ConfigError(f"cannot read {path} in OR-Library's layout: {error!r}") from error
+    if not instances or any(words):
+        raise ConfigError(f"{path} does not hold the {len(instances)} instances that it announces")
+    return instances
+
+
+def fresh(items: int) -> list[Instance]:
+    rng, sizes = np.random.default_rng([1, items]), distribution("or", 150)
+    return [(sizes.draw(rng, items).tolist(), 150) for _ in range(INSTANCES.value)]
+
+
+def excess(instances: list[Instance], policy: str) -> float:
+    used = sum(len(set(pack(sizes, capacity, policy))) for sizes, capacity in instances)
+    return 100 * (used / sum(math.ceil(sum(sizes) / capacity) for sizes, capacity in instances) - 1)
+
+
+def main(*files: str) -> None:
+    sets = {Path(name).stem: read(Path(name)) for name in files}
+    sets |= {f"{items} items": fresh(items) for items in FRESH.value}
+    if not sets:
+        raise ConfigError("name a file, or pass --fresh")
+    columns = {name: [f"{excess(x, p):.2f}" for p in POLICIES.value] for name, x in sets.items()}
+    print(tables.markdown(pd.DataFrame(columns, POLICIES.value).rename_axis("Excess, %")))
+
+
+if __name__ == "__main__":
+    cli.run(main)
