@@ -29,6 +29,7 @@ class ScaleByBounds(Layer):
         self.bounds = self.add_weight(
             "bounds", self._bounds.shape, initializer=initializer, trainable=False
         )
+        super().build(input_shape)
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
         low, high = tf.unstack(self.bounds)
