@@ -9,12 +9,12 @@ from pe_agents import zoo
 from pe_agents.ab_tests import learned
 from tests import helpers
 
-PAPER = {"pe_pooling": 0.812, "pe_individual": 0.788, "pe_attention": 0.544, "vanilla": 0.546}
+PAPER = {"pe_pooling": 0.812, "pe_individual": 0.788, "pe_attention": 0.672, "vanilla": 0.546}
 
 
 def test_the_models_are_listed_with_their_scores_and_are_small():
     listing = helpers.run("zoo").stdout
-    assert set(zoo.models()) == {"ab_test", "bandit", "pong", *PAPER}
+    assert set(zoo.models()) == {"ab_test", "bandit", "bin_packing", "pong", *PAPER}
     for name, model in zoo.models().items():
         assert all(text in listing for text in (name, model["score"], model["command"]))
         size = sum(path.stat().st_size for path in zoo.folders()[name].path.rglob("*"))

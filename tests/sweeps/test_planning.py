@@ -46,6 +46,7 @@ def test_the_figures_sweeps(names, runs, steps):
         ("deep_sea_cover", 160),
         ("minatar", 12),
         ("breakout", 4),
+        ("input_scale", 48),
     ],
 )
 def test_the_other_sweeps(name, runs):
