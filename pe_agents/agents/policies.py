@@ -11,7 +11,6 @@ from tf_agents.specs import tensor_spec
 from tf_agents.trajectories import PolicyStep, TimeStep
 from tf_agents.typing import types
 
-from networks.masking import mask_actions
 from pe_agents import seeds
 from pe_agents.agents.q_network import QNetwork
 from pe_agents.envs import Masked
@@ -119,16 +118,22 @@ class EvaluationPolicy(ExportablePolicy):
         """For whatever shapes the Keras model takes. `with_action_mask` also takes a mask."""
         model = self.q_network.unmasked_model
         is_dict = isinstance(model.input, dict)
+        is_masked = isinstance(self.time_step_spec.observation, Masked)
         inputs = dict(model.input) if is_dict else {"observation": model.input}
 
         def signature(mask_input: dict[str, tf.TensorSpec]) -> Any:
             @tf.function(autograph=False)
             def serve(**named: tf.Tensor) -> dict[str, tf.Tensor]:
                 masks = [named.pop(name) for name in mask_input]
-                q_values = model(named if is_dict else named["observation"])
-                for playable in masks:
-                    q_values = mask_actions(q_values, tf.cast(playable, tf.bool))
-                action = self.rule(q_values, q_values)[:, 0]
+                observation = named if is_dict else named["observation"]
+                if masks:
+                    playable = tf.cast(masks[0], self.q_network.model.input.action_mask.dtype)
+                    action, q_values = self.decide(Masked(observation, playable))
+                elif is_masked:  # With no mask to give, it asks the network beneath.
+                    q_values = model(observation)
+                    action = self.rule(q_values, q_values)[:, 0]
+                else:
+                    action, q_values = self.decide(observation)
                 return {"action": action + first_action, "q_values": q_values}
 
             named = (inputs | mask_input).items()
@@ -136,7 +141,7 @@ class EvaluationPolicy(ExportablePolicy):
                 **{name: tf.TensorSpec(x.shape, x.dtype, name) for name, x in named}
             )
 
-        if not isinstance(self.time_step_spec.observation, Masked):
+        if not is_masked:
             return {"serving_default": signature({})}
         mask = self.q_network.model.input.action_mask
         own_entry = self.time_step_spec.observation.action_mask.name

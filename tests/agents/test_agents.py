@@ -10,7 +10,15 @@ from tf_agents.trajectories import PolicyStep, StepType, TimeStep, Transition, t
 from tf_agents.utils import common
 
 from networks import multi_head_network
-from pe_agents.agents import EnsembleAgent, Exploration, QNetwork, Rules, SampledBackup, Setup
+from pe_agents.agents import (
+    EnsembleAgent,
+    EvaluationPolicy,
+    Exploration,
+    QNetwork,
+    Rules,
+    SampledBackup,
+    Setup,
+)
 from pe_agents.agents.dqn import stock_dqn
 from pe_agents.replay import Layout, RingReplay
 from pe_agents.rules import greedy_actions, swarm_actions
@@ -185,3 +193,13 @@ def test_ties_and_exploration_are_uniform_over_playable_actions(values, epsilon)
     both_states = time_step(0, 1000)._replace(observation=tf.ones([1000, 2]))  # -6e38 is -inf.
     actions = policy.action(both_states, policy.get_initial_state(1000)).action
     np.testing.assert_allclose(np.bincount(actions, minlength=3), [500, 500, 0], rtol=0.12)
+
+
+def test_an_export_serves_a_subclasss_own_decision():
+    class Contrary(EvaluationPolicy):
+        def decide(self, observation):
+            _, q_values = super().decide(observation)
+            return tf.argmin(q_values[:, 0], axis=-1), q_values
+
+    serve = Contrary(*SPECS, make_agent().q_network).signatures(0)["serving_default"]
+    assert serve(observation=tf.constant([[0.0, 1]]))["action"].numpy().tolist() == [2]
