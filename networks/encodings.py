@@ -38,7 +38,7 @@ class ScaleByBounds(Layer):
 
 @serializable
 class FourierFeatures(Layer):
-    """Each feature x, then sin and cos of 2^k π (x + 1) / 2 for k < `frequencies`.
+    """For each feature x: itself, then sin and cos of 2^k π (x + 1) / 2 for k < `frequencies`.
 
     A dense layer on x alone is slow to tell near values apart (Tancik et al. 2020).
     On [-1, 1], the fastest wave has 2^(frequencies - 2) periods.
@@ -49,9 +49,17 @@ class FourierFeatures(Layer):
         self.frequencies = frequencies
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
-        angles = (inputs + 1) * (np.pi / 2)
-        sine, cosine, features = tf.sin(angles), tf.cos(angles), [inputs]
-        for _ in range(self.frequencies):
-            features += [sine, cosine]
-            sine, cosine = 2 * sine * cosine, 1 - 2 * sine**2  # Cheaper than another sine.
-        return tf.concat(features, axis=-1)
+        rates = np.repeat(2.0 ** np.arange(self.frequencies) / 4, 2)
+        phases = rates + np.tile([0, 0.25], self.frequencies)
+        # One expression for all columns, since XLA on a CPU vectorises no concatenation.
+        x = inputs[..., None] * np.append(1, rates) + np.append(0, phases)
+        columns = tf.where(np.arange(x.shape[-1]) > 0, _sine(x), x)
+        width = inputs.shape[-1] * x.shape[-1]
+        return tf.reshape(columns, tf.concat([tf.shape(inputs)[:-1], [width]], axis=0))
+
+
+def _sine(turns: tf.Tensor) -> tf.Tensor:
+    """sin(2π turns) to within 0.002. `tf.sin` would take most of a small network's time."""
+    turns -= tf.floor(turns + 0.5)
+    parabola = 8 * turns * (1 - 2 * tf.abs(turns))
+    return parabola * (0.775 + 0.225 * tf.abs(parabola))

@@ -28,7 +28,8 @@ def _sum(x: tf.Tensor, mask: tf.Tensor | None) -> tf.Tensor:
 
 
 def _mean(x: tf.Tensor, mask: tf.Tensor | None) -> tf.Tensor:
-    return _sum(x, mask) / tf.maximum(_sum(tf.ones_like(x[..., :1]), mask), 1)
+    size = _sum(tf.ones_like(x[..., :1]), mask)
+    return _sum(x, mask) / tf.where(size > 0, size, tf.ones_like(size))
 
 
 def _max(x: tf.Tensor, mask: tf.Tensor | None) -> tf.Tensor:

@@ -29,6 +29,7 @@ def set_network(
     units: int = 64,
     blocks: Sequence[str] = ("pooling",),
     pooling: str | Sequence[str] = ("mean", "max"),
+    sum_scale: float = 1.0,
     attention_heads: int = 2,
     head_units: Sequence[int] = (64,),
     dueling: bool = False,
@@ -46,6 +47,7 @@ def set_network(
         padding_value: An element whose features all equal it is padding too.
         frequencies: Above 0, every number also gets this many `FourierFeatures`.
         blocks: Each is "individual", "pooling" or "attention".
+        sum_scale: Multiplies "sum" pooling. Learning is steadiest near 1 / a usual set's size.
     """
     is_dict = isinstance(observation_spec, Mapping)
     specs = dict(observation_spec) if is_dict else {"observation": observation_spec}
@@ -66,7 +68,8 @@ def set_network(
         x = dense(units)(_numbers(rows, specs[name], frequencies, axis=0))
         x += sum(dense(units, use_bias=False)(features)[:, None] for features in context)
         x = chain(x, normalized("relu") if layer_norm else [keras.layers.ReLU()])
-        members += [x, ElementCounts(padding_value)(rows, counts=count_name and inputs[count_name])]
+        counts = count_name and inputs[count_name]
+        members += [x, ElementCounts(padding_value, sum_scale)(rows, counts=counts)]
     torso = _blocks(blocks, units, pooling, attention_heads, layer_norm)
     x = chain(members, [Union(), *torso, ScaleGradient(1 / num_heads)])
 

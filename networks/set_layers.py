@@ -15,13 +15,17 @@ from networks.masking import mask_actions
 class ElementCounts(keras.layers.Layer):
     """A set, and any counts that come with it -> `[batch, elements]`, which is 0 on padding."""
 
-    def __init__(self, padding_value: float | None, **kwargs: Any) -> None:
+    def __init__(self, padding_value: float | None, scale: float = 1.0, **kwargs: Any) -> None:
         super().__init__(**kwargs)
+        if not scale > 0:
+            raise ValueError(f"the scale of a sum must be above 0, not {scale}")
         self.padding_value = padding_value
+        self.scale = scale
 
     def call(self, inputs: tf.Tensor, counts: tf.Tensor | None = None) -> tf.Tensor:
         elements = tf.cast(inputs, tf.float32)
         counts = tf.ones_like(elements[..., 0]) if counts is None else tf.cast(counts, tf.float32)
+        counts *= self.scale
         if self.padding_value is None:
             return counts
         return tf.where(tf.reduce_all(elements == self.padding_value, axis=-1), 0.0, counts)

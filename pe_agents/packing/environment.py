@@ -11,7 +11,7 @@ from tf_agents.specs import tensor_spec
 from pe_agents.envs import Effect, TensorEnvironment
 from pe_agents.envs.draws import Choices
 from pe_agents.errors import require_bool, require_integer
-from pe_agents.packing import observation
+from pe_agents.packing.observation import View
 from pe_agents.packing.sizes import distribution
 from pe_agents.rules.selection import best, is_chosen, value_of
 
@@ -21,23 +21,27 @@ class Packing(NamedTuple):
     counts: tf.Tensor  # [batch, slots]: the open bins with that room.
     item: tf.Tensor  # [batch]
     items_left: tf.Tensor  # [batch], counting this one.
+    opened: tf.Tensor  # [batch]: bins so far.
+    lost: tf.Tensor  # [batch]: the room of those that have closed.
 
 
 @gin.configurable(module="pe_agents", denylist=["batch_size", "seed"])
 class BinPacking(TensorEnvironment[Packing]):
     """An action picks the room of the bin that takes the item; action 0 opens a new one.
 
-    A bin closes once no item can fit, and all do at the end. The reward is minus the room
-    that is lost so, in bins. The score `bins` counts those opened.
+    A bin closes once under 1% of items can fit, and all do at the end. The reward is minus
+    the room that is lost so, in bins. The score `bins` counts those opened, and `excess` is
+    the percentage by which that is above ⌈total size / capacity⌉.
 
     Args:
         sizes: "or", "weibull", or a list of past sizes, which are whole numbers.
         num_items: A number, or a list from which each game draws.
         slots: The most different rooms among open bins. Past that, the fullest bins close.
-        shows_items_left: Whether the agent knows when the game will end.
+        countdown: The agent sees how many items are left, up to this many. 1 hides the end.
+        shows_counts: Whether it sees how many bins share a bin's room, before and after the item.
     """
 
-    score_names = ("return", "bins")
+    score_names = ("return", "bins", "excess")
 
     def __init__(
         self,
@@ -47,16 +51,19 @@ class BinPacking(TensorEnvironment[Packing]):
         sizes: str | Sequence[int] = "or",
         num_items: int | Sequence[int] = 120,
         slots: int = 32,
-        shows_items_left: bool = True,
+        countdown: int = 64,
+        shows_counts: bool = True,
     ) -> None:
         require_integer("BinPacking.slots", slots, minimum=2, maximum=10_000)
-        require_bool("BinPacking.shows_items_left", shows_items_left)
+        require_integer("BinPacking.countdown", countdown)
+        require_bool("BinPacking.shows_counts", shows_counts)
         self._sizes = distribution(sizes, capacity)
         self._lengths = Choices("BinPacking.num_items", num_items)
         self._capacity, self._slots = float(capacity), slots
-        self._shows_items_left = shows_items_left
+        self._view = View(countdown, shows_counts)
+        features = 5 if shows_counts else 3
         specs = {
-            "bins": tensor_spec.BoundedTensorSpec([slots, 3], tf.float32, 0, 1, "bins"),
+            "bins": tensor_spec.BoundedTensorSpec([slots, features], tf.float32, 0, 1, "bins"),
             "bins_count": tf.TensorSpec([slots], tf.float32, "bins_count"),
             "item": tensor_spec.BoundedTensorSpec([4], tf.float32, 0, 1, "item"),
         }
@@ -65,7 +72,8 @@ class BinPacking(TensorEnvironment[Packing]):
     def initial_state(self) -> Packing:
         new_bin = tf.one_hot([0] * self.batch_size, self._slots)
         length = self._lengths.draw(self.rng, self.batch_size)
-        return Packing(self._capacity * new_bin, new_bin, self._draw_item(), length)
+        none = tf.zeros_like(length)
+        return Packing(self._capacity * new_bin, new_bin, self._draw_item(), length, none, none)
 
     def transition(self, state: Packing, action: tf.Tensor) -> tuple[Packing, Effect]:
         # A run without action masks may pick a bin that cannot take the item: it gets a new one.
@@ -85,20 +93,24 @@ class BinPacking(TensorEnvironment[Packing]):
             -state.rooms,
         )
         slot = best(is_old | tf.zeros_like(is_alike), *preferences)
-        is_home = is_chosen(slot, counts) & (room >= float(self._sizes.values[0]))
+        is_home = is_chosen(slot, counts) & (room >= float(self._sizes.least_useful_room()))
         rooms = tf.where(is_home, room, state.rooms)
         counts = tf.where(is_home, tf.where(is_alike, counts, 0) + 1, counts)
 
         ended, opened = state.items_left <= 1, tf.cast(action == 0, tf.float32)
         kept = tf.where(ended, 0.0, _open_room(rooms, counts))
         available = _open_room(state.rooms, state.counts) + opened * self._capacity - state.item
-        state = Packing(rooms, counts, self._draw_item(), state.items_left - 1)
-        return state, Effect((kept - available) / self._capacity, ended, {"bins": opened})
+        totals = (state.opened + opened, state.lost + available - kept)
+        state = Packing(rooms, counts, self._draw_item(), state.items_left - 1, *totals)
+        spare = (state.lost + 0.5) // self._capacity  # XLA's division is not exact.
+        excess = tf.where(ended, 100 * spare / (state.opened - spare), 0.0)
+        scores = {"bins": opened, "excess": excess}
+        return state, Effect((kept - available) / self._capacity, ended, scores)
 
     def observe(self, state: Packing) -> dict[str, tf.Tensor]:
         rooms = tf.where(state.counts > 0, state.rooms, 0) / self._capacity
-        left = state.items_left + (0 if self._shows_items_left else observation.HORIZON)
-        return observation.observe(rooms, state.counts, state.item / self._capacity, left)
+        item = state.item / self._capacity
+        return self._view.observe(rooms, state.counts, item, state.items_left)
 
     def action_mask(self, state: Packing) -> tf.Tensor:
         return (state.counts > 0) & (state.rooms >= state.item[:, None])

@@ -88,14 +88,15 @@ class _Learned:
             settings[name.rpartition(".")[2]] = bound[value[1:]] if is_macro else value
         sizes = distribution(settings["sizes"], settings["capacity"])
         self._sizes = sizes._replace(values=sizes.values / settings["capacity"])
-        self._smallest = Fraction(int(sizes.values[0]), settings["capacity"])
-        self._slots, self._sees_end = settings["slots"], settings["shows_items_left"]
+        self._least_room = Fraction(sizes.least_useful_room(), settings["capacity"])
+        self._slots = settings["slots"]
 
         runtime.load_tensorflow()
         import tensorflow as tf
 
-        from pe_agents.packing.observation import observe
+        from pe_agents.packing.observation import View
 
+        view = View(*(settings[name] for name in View._fields))
         self._export = tf.saved_model.load(str(folder.policy))
         serve = self._export.signatures["serving_default"]
         if serve.structured_input_signature[1]["bins"].shape[1] is not None:
@@ -105,19 +106,19 @@ class _Learned:
             autograph=False, input_signature=[tf.TensorSpec([2, None]), tf.TensorSpec([2])]
         )
         def q_values(bins: tf.Tensor, turn: tf.Tensor) -> tf.Tensor:
-            inputs = observe(bins[:1], bins[1:], turn[:1], turn[1:])
+            inputs = view.observe(bins[:1], bins[1:], turn[:1], turn[1:])
             return tf.reduce_mean(serve(**inputs)["q_values"][0], axis=0)
 
         self._q_values = q_values
 
     def __call__(self, bins: OpenBins, capacity: Size, item: Size, items_left: int) -> Size:
-        # As in training, bins that no known item fits are closed, and then the fullest.
-        lowest = min(self._smallest * capacity, item)
+        # As in training, bins that hardly any item fits are closed, and then the fullest.
+        lowest = min(self._least_room * capacity, item)
         rooms = [capacity, *heapq.nlargest(self._slots - 1, (r for r in bins if r >= lowest))]
         if not (fitting := [index for index, room in enumerate(rooms) if room >= item])[1:]:
             return capacity
         shares, counts = [r / capacity for r in rooms], [1, *(len(bins[r]) for r in rooms[1:])]
-        turn = [item / capacity, items_left if self._sees_end else math.inf]
+        turn = [item / capacity, items_left]
         inputs = (np.array(x, np.float32) for x in ([shares, counts], turn))
         q_values = self._q_values(*inputs).numpy()
         return rooms[max(fitting, key=q_values.__getitem__)]

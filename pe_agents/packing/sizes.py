@@ -7,6 +7,8 @@ import numpy as np
 
 from pe_agents.errors import ConfigError, require_integer, require_number
 
+_RARE = 0.01
+
 
 class Sizes(NamedTuple):
     """Ascending sizes, and the chance of each or a smaller one."""
@@ -16,6 +18,10 @@ class Sizes(NamedTuple):
 
     def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
         return self.values[np.searchsorted(self.cumulative[:-1], rng.random(count), "right")]
+
+    def least_useful_room(self) -> int:
+        """Below it, under one item in a hundred fits."""
+        return int(self.values[np.searchsorted(self.cumulative, _RARE)])
 
     def distance(self, sample: np.ndarray) -> float:
         """Kolmogorov and Smirnov's: the largest gap between the two distribution functions."""

@@ -109,8 +109,22 @@ def test_encodings_by_hand():
     larger.build([None, 2])
     larger.set_weights(scale.get_weights())
     assert larger(np.uint8([[8, 20]])).numpy().tolist() == [[3, 1]]
-    waves = FourierFeatures(3)(np.float32([[-0.5]]))  # A quarter of the way.
-    assert_same(waves, [[-0.5, 0.5**0.5, 0.5**0.5, 1, 0, 0, -1]])
+    x = np.linspace(-1, 1, 41, dtype=np.float32)[:, None]
+    angles = 2.0 ** np.arange(6) * np.pi * (x + 1) / 2
+    waves = np.stack([np.sin(angles), np.cos(angles)], axis=-1).reshape(41, -1)
+    np.testing.assert_allclose(FourierFeatures(6)(x), np.hstack([x, waves]), atol=0.002)
+
+
+@pytest.mark.parametrize(("pooling", "is_scaled"), [("sum", True), (["mean", "max"], False)])
+def test_sum_scale_is_worth_that_many_copies_and_changes_only_sums(pooling, is_scaled):
+    def q_values(sum_scale, copies):
+        keras.utils.set_random_seed(0)
+        spec = {"x": tf.TensorSpec([2, 3]), "x_count": tf.TensorSpec([2])}
+        model = set_network(spec, 2, choose_from="x", pooling=pooling, sum_scale=sum_scale)
+        return model({"x": np.eye(2, 3)[None], "x_count": np.full([1, 2], copies)})
+
+    assert_same(q_values(0.25, 4), q_values(1, 1))
+    assert np.allclose(q_values(0.25, 1), q_values(1, 1), atol=2e-5) != is_scaled
 
 
 @pytest.mark.parametrize(
