@@ -2,12 +2,14 @@
 VENV := .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
+DEV := $(VENV)/.installed-dev
+UV := .uv
 PEER := .venv-sb3
 DEMO_RUN := runs/demo
 
 .PHONY: install demo test lint constraints benchmark-atari
 
-install: $(READY)
+install: $(DEV)
 
 demo: $(READY)
 	$(BIN)/python -m launch.train --gin_file=bandit/tuned.gin --gin_file=bandit/demo.gin \
@@ -15,10 +17,10 @@ demo: $(READY)
 	$(BIN)/python -m launch.report $(DEMO_RUN) --metric=eval_regret --output=reports/demo
 	$(BIN)/python -m launch.evaluate --policy=$(DEMO_RUN) --episodes=10000 --untrained
 
-test: $(READY)
+test: $(DEV)
 	$(BIN)/python -m pytest --numprocesses=2 --dist=worksteal
 
-lint: $(READY)
+lint: $(DEV)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports --no-cache
@@ -39,15 +41,18 @@ constraints:
 		--no-header --no-annotate --quiet --output-file constraints.txt
 
 $(READY): pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable .
 	touch $@
+
+$(DEV): pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@ $(READY)
 
 $(BIN)/python:
 	@for python in $(or $(PYTHON),python3.11 python3.10 python3); do \
 		if $$python -c 'import sys, ensurepip; sys.exit(sys.version_info[:2] not in [(3, 10), (3, 11)])' \
 			2>/dev/null; then echo "Creating $(VENV) with $$python"; exec $$python -m venv $(VENV); fi; \
 	done; \
-	if command -v uv >/dev/null; then exec uv venv --seed --python 3.11 $(VENV); fi; \
-	echo "error: TensorFlow 2.15 needs Python 3.10 or 3.11, with its venv module, and none was found." \
-		"Install one, or install uv (https://docs.astral.sh/uv/), which fetches it." >&2; \
-	exit 1
+	echo "TensorFlow 2.15 needs Python 3.10 or 3.11, and neither was found. uv will fetch one."; \
+	command -v uv >/dev/null || $(or $(PYTHON),python3) -m pip install --quiet --upgrade --target $(UV) uv; \
+	PATH="$$PATH:$(CURDIR)/$(UV)/bin"; exec uv venv --seed --python 3.11 $(VENV)

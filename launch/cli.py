@@ -13,6 +13,7 @@ from typing import NoReturn
 from absl import app, flags
 
 from pe_agents.errors import ConfigError, Error, Interrupted
+from pe_agents.terminal import Output
 
 _VERBOSE = flags.DEFINE_bool("verbose", False, "Show the libraries' messages, and tracebacks.")
 
@@ -38,16 +39,19 @@ def _parse_flags(argv: list[str]) -> list[str]:
 def _guarded(main: Callable[..., None], arguments: list[str]) -> None:
     if arguments and not inspect.signature(main).parameters:
         _fail(f"unexpected argument {arguments[0]!r} (see --help)", 2)
+    # A stream that was closed from the start is None.
+    sys.stdout, sys.stderr = (x or open(os.devnull, "w") for x in (sys.stdout, sys.stderr))  # noqa: SIM115
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[attr-defined]
     if not _VERBOSE.value:
         _silence_native_code()
+    sys.stdout, sys.stderr = Output(sys.stdout), Output(sys.stderr)  # type: ignore[assignment]
     try:
         main(*arguments)
     except Interrupted as stop:
         print(stop, file=sys.stderr)
         sys.exit(128 + stop.signal_number)
-    except KeyboardInterrupt:
-        sys.exit(128 + signal.SIGINT)
+    except KeyboardInterrupt as stop:
+        sys.exit(128 + getattr(stop, "signal_number", signal.SIGINT))
     except Error as error:
         if _VERBOSE.value:
             raise

@@ -9,6 +9,13 @@ import tensorflow as tf
 # Saved models name their layers by this package, so it never changes.
 serializable = keras.saving.register_keras_serializable(package="pe_agents")
 
+Activation = str | Callable[[tf.Tensor], tf.Tensor] | None
+_DENSE_OPTIONS = [
+    f"{weight}_{option}"
+    for weight in ("kernel", "bias")
+    for option in ("initializer", "regularizer", "constraint")
+]
+
 
 def fan_in_uniform(stacked: int = 1) -> keras.initializers.Initializer:
     """Uniform in ±1/√fan-in, for `stacked` kernels along a leading axis.
@@ -81,3 +88,29 @@ class Layer(keras.layers.Layer):
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.supports_masking = True
+
+
+class DenseLayer(Layer):
+    """A layer made of `Dense` ones. It takes their options, and saves any activation."""
+
+    def __init__(self, arguments: dict[str, Any], **kwargs: Any) -> None:
+        """`arguments` are the subclass's own."""
+        options = {name: kwargs.pop(name) for name in _DENSE_OPTIONS if name in kwargs}
+        super().__init__(**kwargs)
+        self._arguments = lambda: arguments | options  # Keras would track a layer among them.
+
+    def _dense(self, units: int, activation: Activation = None, use_bias: bool = True) -> Dense:
+        options = {"kernel_initializer": fan_in_uniform(), **self._options()}
+        return Dense(units, activation, use_bias, **options)
+
+    def _options(self) -> dict[str, Any]:
+        """For the layers within."""
+        options = {name: x for name, x in self._arguments().items() if name in _DENSE_OPTIONS}
+        return {"dtype": self.dtype_policy, **options}
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | keras.saving.serialize_keras_object(self._arguments())
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "DenseLayer":
+        return cls(**keras.saving.deserialize_keras_object(config))

@@ -12,7 +12,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from networks.base import Layer, dense, layer_normalization, serializable
+from networks.base import Activation, DenseLayer, layer_normalization, serializable
 
 
 def _fill_padding(x: tf.Tensor, mask: tf.Tensor | None, value: float) -> tf.Tensor:
@@ -54,21 +54,21 @@ def pool(name: str, x: tf.Tensor, mask: tf.Tensor | None) -> tf.Tensor:
 
 
 @serializable
-class Individual(Layer):
+class Individual(DenseLayer):
     """One dense layer, shared by all elements (Xu et al. 2024, eq. 2)."""
 
     def __init__(
-        self, units: int, activation: str | None = None, use_bias: bool = True, **kwargs: Any
+        self, units: int, activation: Activation = None, use_bias: bool = True, **kwargs: Any
     ) -> None:
-        super().__init__(**kwargs)
-        self.dense = dense(units, activation, use_bias)
+        super().__init__(dict(units=units, activation=activation, use_bias=use_bias), **kwargs)
+        self.dense = self._dense(units, activation, use_bias)
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
         return self.dense(inputs)
 
 
 @serializable
-class Pooling(Layer):
+class Pooling(DenseLayer):
     """A dense layer on the pooled set, given to every element (Xu et al. 2024, eq. 3).
 
     `pooling` is "mean", "max" or "sum", or several of them, which are concatenated.
@@ -78,13 +78,14 @@ class Pooling(Layer):
         self,
         units: int,
         pooling: str | Sequence[str] = "mean",
-        activation: str | None = None,
+        activation: Activation = None,
         use_bias: bool = True,
         **kwargs: Any,
     ) -> None:
-        super().__init__(**kwargs)
+        arguments = dict(units=units, pooling=pooling, activation=activation, use_bias=use_bias)
+        super().__init__(arguments, **kwargs)
         self.poolings = poolings(pooling)
-        self.dense = dense(units, activation, use_bias)
+        self.dense = self._dense(units, activation, use_bias)
 
     def call(self, inputs: tf.Tensor, mask: tf.Tensor | None = None) -> tf.Tensor:
         pooled = tf.concat([pool(name, inputs, mask) for name in self.poolings], -1)
@@ -92,20 +93,21 @@ class Pooling(Layer):
 
 
 @serializable
-class IndividualPooling(Layer):
+class IndividualPooling(DenseLayer):
     """The sum of an `Individual` and a `Pooling` layer (Xu et al. 2024, eq. 4)."""
 
     def __init__(
         self,
         units: int,
         pooling: str | Sequence[str] = "mean",
-        activation: str | None = None,
+        activation: Activation = None,
         use_bias: bool = True,
         **kwargs: Any,
     ) -> None:
-        super().__init__(**kwargs)
-        self.individual = Individual(units, use_bias=use_bias)
-        self.pooling = Pooling(units, pooling, use_bias=False)
+        arguments = dict(units=units, pooling=pooling, activation=activation, use_bias=use_bias)
+        super().__init__(arguments, **kwargs)
+        self.individual = Individual(units, use_bias=use_bias, **self._options())
+        self.pooling = Pooling(units, pooling, use_bias=False, **self._options())
         self.activation = keras.activations.get(activation)
 
     def call(self, inputs: tf.Tensor, mask: tf.Tensor | None = None) -> tf.Tensor:
@@ -113,7 +115,7 @@ class IndividualPooling(Layer):
 
 
 @serializable
-class SelfAttention(Layer):
+class SelfAttention(DenseLayer):
     """Scaled dot-product self-attention (Xu et al. 2024, fig. 2c).
 
     The output has `num_heads * value_dim` units: unlike Keras' `MultiHeadAttention`,
@@ -125,16 +127,17 @@ class SelfAttention(Layer):
         key_dim: int,
         value_dim: int | None = None,
         num_heads: int = 1,
-        activation: str | None = None,
+        activation: Activation = None,
         use_bias: bool = False,
         **kwargs: Any,
     ) -> None:
-        super().__init__(**kwargs)
+        sizes = dict(key_dim=key_dim, value_dim=value_dim, num_heads=num_heads)
+        super().__init__(dict(sizes, activation=activation, use_bias=use_bias), **kwargs)
         self.key_dim = key_dim
         self.num_heads = num_heads
-        self.query = dense(num_heads * key_dim, use_bias=use_bias)
-        self.key = dense(num_heads * key_dim, use_bias=use_bias)
-        self.value = dense(num_heads * (value_dim or key_dim), use_bias=use_bias)
+        self.query = self._dense(num_heads * key_dim, use_bias=use_bias)
+        self.key = self._dense(num_heads * key_dim, use_bias=use_bias)
+        self.value = self._dense(num_heads * (value_dim or key_dim), use_bias=use_bias)
         self.activation = keras.activations.get(activation)
 
     def call(self, inputs: tf.Tensor, mask: tf.Tensor | None = None) -> tf.Tensor:
@@ -153,26 +156,28 @@ class SelfAttention(Layer):
 
 
 @serializable
-class AttentionBlock(Layer):
+class AttentionBlock(DenseLayer):
     """Self-attention and then an MLP, each normalised before and added to its input.
 
     It keeps the number of features, which must be a multiple of `num_heads`.
     """
 
     def __init__(self, num_heads: int = 1, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
+        super().__init__(dict(num_heads=num_heads), **kwargs)
         self.num_heads = num_heads
 
     def build(self, input_shape: tf.TensorShape) -> None:
         width = input_shape[-1]
         if width % self.num_heads:
             raise ValueError(f"{width} features cannot be split among {self.num_heads} heads")
-        self.norms = [layer_normalization(), layer_normalization()]
-        self.attention = SelfAttention(width // self.num_heads, num_heads=self.num_heads)
+        self.norms = [layer_normalization(dtype=self.dtype_policy) for _ in range(2)]
+        self.attention = SelfAttention(
+            width // self.num_heads, num_heads=self.num_heads, **self._options()
+        )
         self.projection, self.hidden, self.readout = (
-            dense(width),
-            dense(width, "relu"),
-            dense(width),
+            self._dense(width),
+            self._dense(width, "relu"),
+            self._dense(width),
         )
 
     def call(self, inputs: tf.Tensor, mask: tf.Tensor | None = None) -> tf.Tensor:

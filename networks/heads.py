@@ -6,7 +6,15 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from networks.base import Layer, chain, fan_in_uniform, normalized, serializable
+from networks.base import (
+    Activation,
+    DenseLayer,
+    Layer,
+    chain,
+    fan_in_uniform,
+    normalized,
+    serializable,
+)
 
 
 @serializable
@@ -24,20 +32,24 @@ class ScaleGradient(Layer):
 
 
 @serializable
-class HeadDense(keras.layers.Layer):
+class HeadDense(DenseLayer):
     """A dense layer for each head: `[..., heads, features] -> [..., heads, units]`."""
 
-    def __init__(self, units: int, activation: str | None = None, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
+    def __init__(self, units: int, activation: Activation = None, **kwargs: Any) -> None:
+        super().__init__(dict(units=units, activation=activation), **kwargs)
+        self.supports_masking = False
         self.units = units
         self.activation = keras.activations.get(activation)
 
     def build(self, input_shape: tf.TensorShape) -> None:
         heads, features = input_shape[-2:]
-        self.kernel = self.add_weight(
-            "kernel", [heads, features, self.units], initializer=fan_in_uniform(heads)
-        )
-        self.bias = self.add_weight("bias", [heads, self.units], initializer="zeros")
+        self.kernel = self._weight("kernel", [heads, features, self.units], fan_in_uniform(heads))
+        self.bias = self._weight("bias", [heads, self.units], "zeros")
+
+    def _weight(self, name: str, shape: list[int], initializer: Any) -> tf.Variable:
+        options = {key: x for key, x in self._options().items() if key.startswith(name)}
+        options = {key.removeprefix(f"{name}_"): x for key, x in options.items()}
+        return self.add_weight(name, shape, **{"initializer": initializer} | options)
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
         return self.activation(tf.einsum("...kf,kfu->...ku", inputs, self.kernel) + self.bias)

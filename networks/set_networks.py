@@ -22,7 +22,9 @@ from networks.masking import mask_actions
 class SetInput(Layer):
     """Scales a set, and masks its padding."""
 
-    def __init__(self, scale: float, padding_value: float | None, **kwargs: Any) -> None:
+    def __init__(
+        self, scale: float | Sequence[float], padding_value: float | None, **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs)
         self.scale = scale
         self.padding_value = padding_value
@@ -86,7 +88,7 @@ def pooling_network(
     units: Sequence[int] = (15, 15),
     pooling: str | Sequence[str] = "mean",
     use_bias: bool = False,
-    input_scale: float = 1.0,
+    input_scale: float | Sequence[float] = 1.0,
     padding_value: float | None = None,
     layer_norm: bool = False,
 ) -> keras.Model:
@@ -108,7 +110,7 @@ def individual_network(
     *,
     units: Sequence[int] = (15, 15),
     use_bias: bool = False,
-    input_scale: float = 1.0,
+    input_scale: float | Sequence[float] = 1.0,
     padding_value: float | None = None,
     layer_norm: bool = False,
 ) -> keras.Model:
@@ -130,7 +132,7 @@ def attention_network(
     key_dim: int = 9,
     attention_heads: int = 1,
     use_bias: bool = False,
-    input_scale: float = 1.0,
+    input_scale: float | Sequence[float] = 1.0,
     padding_value: float | None = None,
     layer_norm: bool = False,
 ) -> keras.Model:
@@ -151,7 +153,7 @@ def vanilla_network(
     num_heads: int = 1,
     *,
     units: Sequence[int] = (150, 150),
-    input_scale: float = 1.0,
+    input_scale: float | Sequence[float] = 1.0,
     padding_value: float | None = None,
     layer_norm: bool = False,
 ) -> keras.Model:

@@ -87,20 +87,22 @@ class MotionConv2D(keras.layers.Conv2D):
 def cnn_torso(
     x: tf.Tensor,
     spec: tf.TensorSpec,
-    convolutions: Sequence[tuple[int, int, int]] | None = None,
+    convolutions: Sequence[Sequence[int | Sequence[int]]] | None = None,
     motion_gain: float | None = None,
     layer_norm: bool = False,
+    leading_channels: int = _SMALLEST_NATURE_IMAGE - 1,
 ) -> tf.Tensor:
     """ReLU convolutions: the Nature CNN, or a small one on images too small for it.
 
-    `motion_gain` is for channels that are consecutive frames: see `MotionConv2D`.
+    `motion_gain` is for channels that are consecutive frames: see `MotionConv2D`. The first
+    axis holds the channels if it is under 5, or if it alone is at most `leading_channels` long.
     """
     if spec.shape.rank not in (2, 3):
         raise ValueError(f"a CNN needs an image, not an observation of shape {spec.shape}")
     x = _rescale(x, spec, lowest=0)
     if spec.shape.rank == 2:
         x = keras.layers.Reshape([*spec.shape, 1])(x)
-    elif _has_channels_first(spec):
+    elif _has_channels_first(spec) or spec.shape[0] <= leading_channels < min(spec.shape[1:]):
         x = keras.layers.Permute([2, 3, 1])(x)
     if convolutions is None:
         is_large = min(x.shape[1:3]) >= _SMALLEST_NATURE_IMAGE

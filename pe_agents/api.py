@@ -1,6 +1,6 @@
 """What the commands do, as functions.
 
-Those that build an agent replace gin's global configuration for the length of the call.
+Those that build an agent set gin's global configuration aside for the length of the call.
 """
 
 import re
@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pe_agents import registry, runtime, sweeps
+from pe_agents import registry, sweeps, terminal
 from pe_agents.config.request import PathLike, Request, as_strings
 from pe_agents.errors import ConfigError, require_integer, require_number
 from pe_agents.sweeps import executors, planning
@@ -175,7 +175,7 @@ def sweep(
         Each run's folder, with None if it is finished and otherwise the cause of its failure.
     """
     jobs = planning.plan(as_strings(gin_files), as_strings(gin_params), Path(root_dir), index)
-    return executors.run(jobs, executor or sweeps.Local(), runtime.printer(quiet))
+    return executors.run(jobs, executor or sweeps.Local(), terminal.printer(quiet))
 
 
 def report(

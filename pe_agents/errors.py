@@ -4,7 +4,16 @@ import contextlib
 import difflib
 import math
 import numbers
+import sys
+import traceback
 from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+# Our packages and the stack's. A fault's place is the innermost line outside them.
+_LIBRARIES = sys.stdlib_module_names | {
+    *("launch", "networks", "pe_agents", "absl", "ale_py", "gin", "gymnasium", "keras"),
+    *("numpy", "pandas", "reverb", "tensorflow", "tensorflow_probability", "tf_agents"),
+}
 
 
 class Error(Exception):
@@ -52,11 +61,6 @@ def require_number(name: str, value: object, low: float = 0, high: float = math.
         raise ConfigError(f"{name} must be a number from {low} to {high}, not {value!r}")
 
 
-def require_bool(name: str, value: object) -> None:
-    if not isinstance(value, bool):
-        raise ConfigError(f"{name} must be True or False, not {value!r}")
-
-
 def require_beta(name: str, value: object) -> None:
     is_pair = isinstance(value, list | tuple) and len(value) == 2
     if not is_pair or not all(isinstance(x, int | float) and x > 0 for x in value):  # type: ignore[attr-defined]
@@ -71,11 +75,23 @@ def suggestion(name: str, known: Iterable[str]) -> str:
 
 
 def one_line(error: BaseException) -> str:
-    """An error's message. Of the callers that gin appends, only the innermost is named."""
+    """An error's message, with the user's line that raised it, or else the gin name it was in."""
     text, _, callers = str(error).partition("In call to configurable")
     message = " ".join(text.split())
     if isinstance(error, Error):
         return message
     if not message or not isinstance(error, ValueError):
         message = f"{type(error).__name__}: {message}"
+    if place := _users_line(error):
+        return f"{message} (in {place})"
     return f"{message} (check the bindings of {callers.split()[0]})" if callers else message
+
+
+def _users_line(error: BaseException) -> str | None:
+    places = [
+        f"{Path(frame.f_code.co_filename).name}:{line}"
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if frame.f_globals.get("__name__", "").partition(".")[0] not in _LIBRARIES
+        and not Path(frame.f_code.co_filename).name.startswith(("__autograph", "<"))
+    ]
+    return places[-1] if places else None

@@ -1,12 +1,14 @@
-"""The process around a run: its libraries, device and output."""
+"""The process around a run: its libraries and device."""
 
 import contextlib
+import ctypes
 import functools
 import gc
 import io
 import os
+import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -23,10 +25,19 @@ def load_tensorflow() -> None:
     with _importing():
         import tensorflow as tf
 
+    if sys.version_info >= (3, 11):
+        _stop_tensors_from_leaking(tf.__internal__.EagerTensor)
     for gpu in tf.config.list_physical_devices("GPU"):
         # Too late if the caller has used the GPU already, and then the choice was theirs.
         with contextlib.suppress(RuntimeError, ValueError):
             tf.config.experimental.set_memory_growth(gpu, True)
+
+
+def _stop_tensors_from_leaking(tensor_type: Any) -> None:
+    """Python 3.11's `object.__new__` adds 40 bytes for attributes, which TensorFlow never frees."""
+    signature = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object, ctypes.c_ssize_t)
+    allocate = signature(("PyType_GenericAlloc", ctypes.pythonapi))
+    tensor_type.__new__ = lambda cls, *_, **__: allocate(cls, 0)
 
 
 def load_libraries() -> None:
@@ -103,6 +114,16 @@ def _gpu_details(name: str) -> dict[str, Any]:
     return {}
 
 
-def printer(quiet: bool) -> Callable[[str], None]:
-    """Prints a line at once, so that it keeps its place in a log file."""
-    return lambda line: None if quiet else print(line, flush=True)
+@contextlib.contextmanager
+def seeded_layers() -> Iterator[None]:
+    """Keras layers built within, such as `Dropout`, draw from generators that the seed fixes."""
+    import keras
+
+    settings = keras.backend.experimental
+    was_enabled = settings.is_tf_random_generator_enabled()
+    settings.enable_tf_random_generator()
+    try:
+        yield
+    finally:
+        if not was_enabled:
+            settings.disable_tf_random_generator()

@@ -1,21 +1,32 @@
-"""Turning SIGTERM and Ctrl-C into a request to stop at a safe point."""
+"""Turning SIGTERM, SIGHUP and Ctrl-C into a request to stop at a safe point."""
 
 import contextlib
 import os
 import signal
 import threading
+import time
 from collections.abc import Callable, Iterator
 
 from pe_agents.errors import Interrupted
 
 # A sweep names its process here, so that its runs stop even if it is killed outright.
 PARENT_VARIABLE = "PE_AGENTS_PARENT"
+STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_ECHO_SECONDS = 2  # A sweep or a shell passes on a signal that the run has had already.
+
+
+class Aborted(KeyboardInterrupt):
+    """A second signal, which gets out of a hung environment without a checkpoint."""
+
+    def __init__(self, signal_number: int) -> None:
+        self.signal_number = signal_number
 
 
 @contextlib.contextmanager
 def deferred() -> Iterator[Callable[[], None]]:
     """Yields a function that raises `Interrupted` if a signal has come since."""
     received: list[int] = []
+    times: list[float] = []
 
     def check() -> None:
         if os.environ.get(PARENT_VARIABLE, str(os.getppid())) != str(os.getppid()):
@@ -24,13 +35,15 @@ def deferred() -> Iterator[Callable[[], None]]:
             raise Interrupted(f"stopped by {signal.Signals(received[0]).name}", received[0])
 
     def note(number: int, _: object) -> None:
-        if number == signal.SIGINT and number in received:
-            raise KeyboardInterrupt  # A second Ctrl-C gets out of a hung environment.
+        times.append(time.monotonic())
+        is_late = times[-1] > times[0] + _ECHO_SECONDS and number != signal.SIGHUP
+        if is_late or (number == signal.SIGINT and number in received):
+            raise Aborted(number)
         received.append(number)
 
     with contextlib.ExitStack() as handlers:
         if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):
-                previous = signal.signal(number, note)
-                handlers.callback(signal.signal, number, previous)
+            for number in STOPPING:
+                if (number, signal.getsignal(number)) != (signal.SIGHUP, signal.SIG_IGN):  # nohup
+                    handlers.callback(signal.signal, number, signal.signal(number, note))
         yield check

@@ -8,7 +8,10 @@ import sys
 import time
 from pathlib import Path
 
+import matplotlib.image
 import tensorflow as tf
+
+import pe_agents
 
 ROOT = Path(__file__).parents[1]
 CLOCK_COLUMNS = ("steps_per_second", "seconds")
@@ -29,6 +32,21 @@ SMALL_ATARI = [
     "Atari.max_episode_frames = 120",
 ]
 RING = "Experiment.replay = @RingReplay"
+TINY_FILES = ["swarm/gym.gin", "agents/double.gin"]
+TINY = [
+    RING,
+    "Experiment.num_envs = 2",
+    "Experiment.replay_capacity = 100",
+    "Experiment.jit_compile = False",
+    "Experiment.optimizer = @SGD",
+    "SampledBackup.n_step = 1",
+    "multi_head_network.head_units = []",
+    "multi_head_network.dueling = False",
+    "Schedule.warmup_steps = 8",
+    "Schedule.batch_size = 4",
+    "Evaluation.episodes = 2",
+    "Logging.every_steps = 8",
+]
 
 
 def flags(bindings):
@@ -117,3 +135,18 @@ def serve(folder, **inputs):
     policy = tf.saved_model.load(str(folder))
     outputs = policy.signatures["serving_default"](**tf.nest.map_structure(tf.constant, inputs))
     return {name: value.numpy() for name, value in outputs.items()}
+
+
+def tiny(folder, *bindings, env="CartPole-v1", steps=16, **options):
+    """The cheapest hosted run there is."""
+    env = env if ":" in env or env == "CartPole-v1" else f"tests.toy_envs:{env}"
+    return pe_agents.train(
+        TINY_FILES, [*TINY, *bindings], env=env, steps=steps, root_dir=folder, **options
+    )
+
+
+def colours(picture):
+    """How many pixels have each of the first three agents' colours."""
+    pixels = matplotlib.image.imread(picture)[..., :3]
+    wanted = map(matplotlib.colors.to_rgb, ("#0072B2", "#D55E00", "#009E73"))
+    return [int((abs(pixels - colour).max(axis=-1) < 0.02).sum()) for colour in wanted]

@@ -1,5 +1,10 @@
 """Small Gymnasium environments, registered the way a user's module would."""
 
+import os
+import random
+import time
+from pathlib import Path
+
 import gymnasium
 import numpy as np
 from gymnasium import spaces
@@ -154,8 +159,78 @@ class OldApi(Counter):
         return self.observe(), 1.0, False, {}
 
 
+class Scripted(Counter):
+    """Observes `values` in turn, in the space that the text `space` builds."""
+
+    def __init__(self, space="Discrete(3)", values=(0,), actions=2):
+        super().__init__(length=len(values) - 1 or 1)
+        self.observation_space = eval(space, vars(np) | vars(spaces))
+        self.action_space, self.values = spaces.Discrete(actions), values
+
+    def observe(self):
+        value = self.values[self.count % len(self.values)]
+        return self.observation_space.sample() if value is None else value
+
+
+class Unruly(Counter):
+    """Uses the global generators, and has an `info` that no array holds."""
+
+    observation_space = spaces.Box(0, 1, [3])
+
+    def __init__(self):
+        super().__init__(length=3)
+        self.layout = np.random.random()
+
+    def observe(self):
+        return np.float32([self.layout, np.random.random(), random.random()])
+
+    def step(self, action):
+        *results, _ = super().step(action)
+        size = np.random.randint(1, 9)
+        return *results, {"path": np.zeros(size), "goal": size if size % 2 else None}
+
+
+class Mishap(Counter):
+    """Does `what` after `after` steps."""
+
+    def __init__(self, what, after=4, note=None):
+        super().__init__(length=3)
+        self.what, self.after, self.note = what, after, note
+
+    def reset(self, **options):
+        if self.what == "reset" and self.total > self.after:
+            raise KeyError("no more levels")
+        return super().reset(**options)
+
+    def step(self, action):
+        if self.total > self.after and self.what == "exit":
+            raise SystemExit(0)
+        if self.total > self.after and self.what == "vanish":
+            os._exit(0)
+        if self.total > self.after and self.what == "hang":
+            Path(self.note).touch()
+            time.sleep(1000)
+        return super().step(action)
+
+
+class FarOff(gymnasium.Env):
+    """Pays for the sign of a small change around 500, which only normalising makes plain."""
+
+    observation_space = spaces.Box(-np.inf, np.inf, [1])
+    action_space = spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cue = self.np_random.integers(2)
+        return np.float32([500 + self.cue]), {}
+
+    def step(self, action):
+        return np.float32([500 + self.cue]), float(action == self.cue), True, False, {}
+
+
 gymnasium.register("Counter-v0", Counter, max_episode_steps=3)
 gymnasium.register("Endless-v0", Counter)
 gymnasium.register("Forbidding-v0", Forbidding, max_episode_steps=3)
-for _env in (Talkative, Match, DictMatch, PickLargest, InPlace, Breaks, OldApi):
+_FAULTY = (InPlace, Breaks, OldApi, Scripted, Unruly, Mishap, FarOff)
+for _env in (Talkative, Match, DictMatch, PickLargest, *_FAULTY):
     gymnasium.register(f"{_env.__name__}-v0", _env)

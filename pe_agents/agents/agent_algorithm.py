@@ -74,7 +74,7 @@ class ReplayAlgorithm(AgentAlgorithm):
 
     def update(self) -> Statistics:
         if self.setup.in_compiled_loop:
-            copy_before_use(self.setup.optimizer.variables)
+            copy_before_use(self.setup.optimizer)
         batch, keys, probabilities = self._next_sample or self.replay.sample_with_keys()
         statistics, new_priorities = self.learn(batch, probabilities)
         if self._prioritization:

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import Annotated, NamedTuple, Protocol
 
 import gin
 import keras
@@ -10,7 +10,8 @@ import tensorflow as tf
 from tf_agents.trajectories import Transition
 from tf_agents.utils import common
 
-from pe_agents.errors import require_integer, require_number
+from pe_agents import limits
+from pe_agents.annotations import Range, Share, checked
 from pe_agents.rules import Rule, q_learning
 
 
@@ -62,6 +63,7 @@ class Backup(Protocol):
 
 
 @gin.configurable(module="pe_agents")
+@checked
 @dataclasses.dataclass(frozen=True)
 class SampledBackup:
     """The n-step TD loss on the transitions as they happened.
@@ -72,14 +74,10 @@ class SampledBackup:
             an optimiser with a large ε.
     """
 
-    gamma: float = 0.99
-    n_step: int = 1
+    gamma: Share = 0.99
+    n_step: Annotated[int, Range(1, limits.N_STEP)] = 1
     td_loss: Callable[[tf.Tensor, tf.Tensor], tf.Tensor] = common.element_wise_huber_loss
     sum_over_batch: bool = False
-
-    def __post_init__(self) -> None:
-        require_number("SampledBackup.gamma", self.gamma, high=1)
-        require_integer("SampledBackup.n_step", self.n_step)
 
     def __call__(
         self, transition: Transition, online: keras.Model, target: keras.Model, rule: Rule

@@ -1,5 +1,8 @@
 """The DQN algorithms that a gin file can pick: the ensemble, and TF-Agents' own."""
 
+import inspect
+from typing import Annotated
+
 import gin
 import tensorflow as tf
 from tf_agents.agents import DqnAgent, TFAgent
@@ -8,19 +11,25 @@ from tf_agents.trajectories import TimeStep, Transition
 from tf_agents.typing import types
 
 from networks.ensembles import separately, with_priors
+from pe_agents import limits
+from pe_agents.agents import optimization
 from pe_agents.agents.agent_algorithm import ReplayAlgorithm, Statistics
 from pe_agents.agents.algorithm import Algorithm, Setup, State, hidden_state
 from pe_agents.agents.backups import Backup, SampledBackup
 from pe_agents.agents.ensemble import EnsembleAgent, Rules
 from pe_agents.agents.policies import CollectPolicy, EvaluationPolicy
 from pe_agents.agents.q_network import QNetwork
-from pe_agents.errors import ConfigError, require_bool, require_number
-from pe_agents.rules import Rule, greedy_actions
+from pe_agents.annotations import Amount, Range
+from pe_agents.errors import ConfigError
+from pe_agents.rules import Rule, greedy_actions, swarm_actions
 
 
 @gin.configurable(module="pe_agents", denylist=["setup"])
 def ensemble_dqn(
-    setup: Setup, num_heads: int = 5, prior_scale: float = 0, separate_networks: bool = False
+    setup: Setup,
+    num_heads: Annotated[int, Range(1, limits.HEADS)] = 5,
+    prior_scale: Amount = 0,
+    separate_networks: bool = False,
 ) -> Algorithm:
     """An `EnsembleAgent` under the configured `Rules`.
 
@@ -28,13 +37,17 @@ def ensemble_dqn(
         prior_scale: Above 0, each head has a randomised prior network of this weight.
         separate_networks: Each head is a whole network, with no shared torso.
     """
-    require_number("ensemble_dqn.prior_scale", prior_scale)
-    require_bool("ensemble_dqn.separate_networks", separate_networks)
+    rules = Rules()
+    if inspect.unwrap(rules.evaluation) is swarm_actions:
+        raise ConfigError(
+            "Rules.evaluation cannot be @swarm_actions: a cover needs the target network, which "
+            "a trained policy lacks. Bind @vote_actions, or @greedy_actions for the first head"
+        )
     network = separately(setup.network) if separate_networks else setup.network
     if prior_scale:
         network = with_priors(network, prior_scale)
     q_network = QNetwork(setup.time_step_spec.observation, setup.action_spec, network, num_heads)
-    return _EnsembleDqn(setup, q_network, Rules(), setup.backup or SampledBackup())
+    return _EnsembleDqn(setup, q_network, rules, setup.backup or SampledBackup())
 
 
 @gin.configurable(module="pe_agents", denylist=["setup"])
@@ -110,7 +123,7 @@ class _StockDqn(_Dqn):
     def __init__(self, setup: Setup, kind: type[DqnAgent], backup: SampledBackup) -> None:
         specs = (setup.time_step_spec, setup.action_spec)
         online, target = (QNetwork(specs[0].observation, specs[1], setup.network) for _ in range(2))
-        setup.optimizer.build(online.model.trainable_weights)
+        optimization.build(setup.optimizer, online.model.trainable_weights)
         agent = kind(
             *specs,
             q_network=online,

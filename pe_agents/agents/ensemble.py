@@ -3,16 +3,16 @@
 import dataclasses
 
 import gin
-import keras
 import tensorflow as tf
 from tf_agents.agents import data_converter, tf_agent
 from tf_agents.trajectories import TimeStep
 from tf_agents.typing import types
 
 from pe_agents.agents.backups import Backup, SampledBackup
-from pe_agents.agents.optimization import fused_step
+from pe_agents.agents.optimization import Optimizer, fused_step
 from pe_agents.agents.policies import CollectPolicy, EvaluationPolicy, Exploration
 from pe_agents.agents.q_network import QNetwork
+from pe_agents.annotations import checked
 from pe_agents.errors import require_integer
 from pe_agents.rules import Rule, swarm_actions, vote_actions
 from pe_agents.rules.actions import agreement_statistics
@@ -20,6 +20,7 @@ from pe_agents.rules.losses import mean_error_of_heads
 
 
 @gin.configurable(module="pe_agents")
+@checked
 @dataclasses.dataclass(frozen=True)
 class Rules:
     """Which algorithm the agent is. The defaults make it Optimal Swarm DQN."""
@@ -46,7 +47,7 @@ class EnsembleAgent(tf_agent.TFAgent):
         time_step_spec: TimeStep,
         action_spec: types.BoundedTensorSpec,
         q_network: QNetwork,
-        optimizer: keras.optimizers.Optimizer,
+        optimizer: Optimizer,
         *,
         target_update_period: int,
         rules: Rules | None = None,
@@ -124,6 +125,7 @@ class EnsembleAgent(tf_agent.TFAgent):
         losses = self._backup(
             transition, self.q_network.model, self.target_network.model, self._rules.target
         )
+        self.collect_policy.watch(self._rules.target, losses.next_q, losses.next_actions)
         # In a Trajectory, the step from one episode to the next is no transition.
         learns = transition.action_step.info & ~transition.time_step.is_last()[:, None]
         per_example = tf.reduce_sum(tf.where(learns, losses.per_head, 0), axis=1)

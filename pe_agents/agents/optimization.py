@@ -1,17 +1,28 @@
 """Making a Keras optimiser's step fast."""
 
 from collections.abc import Callable, Sequence
+from typing import TypeAlias
 
 import keras
 import numpy as np
 import tensorflow as tf
 
+Optimizer: TypeAlias = keras.optimizers.Optimizer | keras.optimizers.legacy.Optimizer
+
+
+def build(optimizer: Optimizer, weights: Sequence[tf.Variable]) -> None:
+    """Makes its variables now: a checkpoint may be read before the first step."""
+    if isinstance(optimizer, keras.optimizers.legacy.Optimizer):
+        optimizer._create_all_weights(weights)  # It has no public way.
+    else:
+        optimizer.build(weights)
+
 
 def fused_step(
-    optimizer: keras.optimizers.Optimizer, weights: Sequence[tf.Variable]
+    optimizer: Optimizer, weights: Sequence[tf.Variable]
 ) -> Callable[[tf.Tensor, tf.GradientTape], None]:
     """Builds `optimizer`, and gives its step down a loss that a tape has recorded."""
-    optimizer.build(weights)
+    build(optimizer, weights)
 
     # Unfused, an optimiser makes a dozen passes over every weight.
     @tf.function(jit_compile=True, autograph=False)
@@ -21,11 +32,11 @@ def fused_step(
     return lambda loss, tape: apply(list(map(tf.convert_to_tensor, tape.gradient(loss, weights))))
 
 
-def copy_before_use(variables: Sequence[tf.Variable]) -> None:
+def copy_before_use(optimizer: Optimizer) -> None:
     """Changes no value. Within a loop, XLA on a CPU vectorises no update made in place.
 
     A gather is a copy that XLA does not optimise away.
     """
-    for variable in variables:
+    for variable in optimizer.variables():  # A list that can be called, or a legacy method.
         if variable.shape.rank > 1:
             variable.assign(tf.gather(variable.read_value(), np.arange(variable.shape[0])))

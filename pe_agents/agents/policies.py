@@ -6,6 +6,7 @@ from typing import Any
 
 import gin
 import tensorflow as tf
+import tensorflow_probability as tfp
 from tf_agents.policies import tf_policy
 from tf_agents.specs import tensor_spec
 from tf_agents.trajectories import PolicyStep, TimeStep
@@ -13,8 +14,9 @@ from tf_agents.typing import types
 
 from pe_agents import seeds
 from pe_agents.agents.q_network import QNetwork
+from pe_agents.annotations import Count, Share, checked
 from pe_agents.envs import Masked
-from pe_agents.errors import require_integer, require_number
+from pe_agents.errors import RunError
 from pe_agents.rules import Rule, vote_actions
 from pe_agents.rules.selection import is_chosen, value_of
 
@@ -22,19 +24,15 @@ Signatures = dict[str, tf.types.experimental.ConcreteFunction]
 
 
 @gin.configurable(module="pe_agents")
+@checked
 @dataclasses.dataclass(frozen=True)
 class Exploration:
     """A linear ε schedule, and the chance that a head learns from another's transition."""
 
-    initial_epsilon: float = 1.0
-    final_epsilon: float = 0.01
-    decay_steps: int = 10_000
-    mask_probability: float = 0.5
-
-    def __post_init__(self) -> None:
-        require_integer("Exploration.decay_steps", self.decay_steps)
-        for name in ("initial_epsilon", "final_epsilon", "mask_probability"):
-            require_number(f"Exploration.{name}", getattr(self, name), high=1)
+    initial_epsilon: Share = 1.0
+    final_epsilon: Share = 0.01
+    decay_steps: Count = 10_000
+    mask_probability: Share = 0.5
 
     def epsilon(self, env_steps: tf.Tensor) -> tf.Tensor:
         left = tf.maximum(1 - tf.cast(env_steps, tf.float32) / self.decay_steps, 0)
@@ -49,9 +47,27 @@ class SeededPolicy(tf_policy.TFPolicy):
     ) -> None:
         super().__init__(time_step_spec, action_spec, clip=False, **kwargs)
         self.rng = seeds.generator(seed, "policy")
+        self._mistakes: dict[str, tf.Variable] = {}
 
     def reseed(self, seed: int) -> None:
         seeds.reseed(self.rng, seed, "policy")
+
+    def watch(self, rule: Rule, q_values: tf.Tensor, actions: tf.Tensor) -> None:
+        """Counts the masked actions that a user's rule has picked: XLA would drop an assertion."""
+        if getattr(rule, "__module__", "").startswith("pe_agents."):
+            return
+        name = getattr(rule, "__name__", type(rule).__name__)
+        if name not in self._mistakes:
+            with tf.init_scope():
+                self._mistakes[name] = tf.Variable(0, dtype=tf.int64, trainable=False)
+        is_masked = value_of(q_values, actions) == float("-inf")
+        has_choice = tf.reduce_max(q_values, axis=-1) > float("-inf")
+        self._mistakes[name].assign_add(tf.math.count_nonzero(is_masked & has_choice))
+
+    def require_playable_choices(self) -> None:
+        for name, count in self._mistakes.items():
+            if count.numpy():
+                raise RunError(f"the rule {name} has picked a masked action, whose Q-value is -inf")
 
     def _explore(self, q_values: tf.Tensor, usual: tf.Tensor, epsilon: types.Float) -> tf.Tensor:
         """One of the `usual [batch, actions]` actions or, with chance ε, any playable one."""
@@ -152,8 +168,14 @@ class EvaluationPolicy(ExportablePolicy):
 
     def _action(self, time_step: TimeStep, policy_state: Any, seed: Any = None) -> PolicyStep:
         action, q_values = self.decide(time_step.observation)
+        self.watch(self.rule, q_values[:, :1], action[:, None])
         action = self._explore(q_values, is_chosen(action, q_values), self._epsilon)
         return PolicyStep(action, policy_state)
+
+    def _distribution(self, time_step: TimeStep, policy_state: Any) -> PolicyStep:
+        """Without ε. TF-Agents' `GreedyPolicy` and its triggers ask for it."""
+        action, _ = self.decide(time_step.observation)
+        return PolicyStep(tfp.distributions.Deterministic(action), policy_state)
 
 
 class EpsilonGreedyPolicy(ExploringPolicy):
@@ -221,6 +243,7 @@ class CollectPolicy(ExploringPolicy):
     def _action(self, time_step: TimeStep, policy_state: tf.Tensor, seed: Any = None) -> PolicyStep:
         q_values = self.q_network.model(time_step.observation)
         actions = self._rule(q_values, self.target_network.model(time_step.observation))
+        self.watch(self._rule, q_values, actions)
         chosen_q = value_of(q_values, value_of(actions, policy_state)[:, None])
         tied = tf.reduce_all(q_values == chosen_q[..., None], axis=1)  # No head tells them apart.
         action = self._explore(q_values, tied, self.epsilon())

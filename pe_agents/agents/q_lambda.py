@@ -4,7 +4,6 @@ import functools
 from collections.abc import Callable
 
 import gin
-import keras
 import tensorflow as tf
 from tf_agents.agents import data_converter, tf_agent
 from tf_agents.trajectories import PolicyStep, TimeStep
@@ -14,17 +13,20 @@ from tf_agents.utils import common
 from pe_agents import seeds
 from pe_agents.agents.agent_algorithm import AgentAlgorithm, Statistics
 from pe_agents.agents.algorithm import Algorithm, Setup, State
-from pe_agents.agents.optimization import fused_step
+from pe_agents.agents.optimization import Optimizer, fused_step
 from pe_agents.agents.policies import EpsilonGreedyPolicy, EvaluationPolicy, Exploration
 from pe_agents.agents.q_network import QNetwork
 from pe_agents.agents.rollout_buffer import RolloutBuffer
-from pe_agents.errors import ConfigError, require_integer, require_number
+from pe_agents.annotations import Count, Share, checked
+from pe_agents.envs.spaces import require_batch
+from pe_agents.errors import ConfigError
 from pe_agents.rules import greedy_actions, lambda_returns
 from pe_agents.rules.selection import value_of
 
 ElementwiseLoss = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
 
 
+@checked
 class QLambdaAgent(tf_agent.TFAgent):
     """Fits one Q-head to the λ-returns of its own latest steps.
 
@@ -37,23 +39,19 @@ class QLambdaAgent(tf_agent.TFAgent):
     def __init__(
         self,
         time_step_spec: TimeStep,
-        action_spec: types.BoundedTensorSpec,
+        action_spec: tf.TensorSpec,
         q_network: QNetwork,
-        optimizer: keras.optimizers.Optimizer,
+        optimizer: Optimizer,
         *,
         exploration: Exploration,
-        batch_size: int,
-        epochs: int = 2,
-        gamma: float = 0.99,
-        lambda_: float = 0.65,
+        batch_size: Count,
+        epochs: Count = 2,
+        gamma: Share = 0.99,
+        lambda_: Share = 0.65,
         td_loss: ElementwiseLoss = common.element_wise_squared_loss,
         seed: int = 0,
     ) -> None:
         tf.Module.__init__(self, name="q_lambda_agent")
-        require_integer("batch_size", batch_size)
-        require_integer("q_lambda.epochs", epochs)
-        require_number("q_lambda.gamma", gamma, high=1)
-        require_number("q_lambda.lambda_", lambda_, high=1)
         if q_network.num_heads != 1:
             raise ConfigError(f"Q(λ) learns one head, not {q_network.num_heads}")
         self.q_network = q_network
@@ -140,9 +138,9 @@ def _merge_time(x: tf.Tensor) -> tf.Tensor:
 @gin.register(module="pe_agents", denylist=["setup"])
 def q_lambda(
     setup: Setup,
-    epochs: int = 2,
-    gamma: float = 0.99,
-    lambda_: float = 0.65,
+    epochs: Count = 2,
+    gamma: Share = 0.99,
+    lambda_: Share = 0.65,
     td_loss: ElementwiseLoss = common.element_wise_squared_loss,
 ) -> Algorithm:
     """A `QLambdaAgent`. Each update learns from the `Schedule.update_every_steps` before it."""
@@ -156,6 +154,7 @@ def q_lambda(
                 f"q_lambda learns from rollouts of Schedule.update_every_steps ({steps}), "
                 f"which must be a multiple of {name} ({part})"
             )
+    require_batch("Schedule.update_every_steps", steps, setup.time_step_spec.observation)
     if setup.backup is not None:
         raise ConfigError("q_lambda has a backup of its own: bind Experiment.backup=None")
     agent = QLambdaAgent(

@@ -1,5 +1,10 @@
 """A Keras Q-network as a TF-Agents `Network`."""
 
+import contextlib
+import math
+from collections.abc import Callable
+from typing import Any
+
 import keras
 import tensorflow as tf
 from tf_agents.networks import network
@@ -7,6 +12,7 @@ from tf_agents.typing import types
 
 from networks.ensembles import NetworkFactory
 from networks.masking import MaskActions
+from pe_agents import limits
 from pe_agents.envs import Masked
 from pe_agents.errors import ConfigError, require_integer
 
@@ -41,7 +47,8 @@ class QNetwork(network.Network):
             raise ConfigError(
                 "the export needs the name action_mask: rename that observation entry"
             )
-        self.model = factory(seen, num_actions, self.num_heads)
+        with _within_the_weight_limit():
+            self.model = factory(seen, num_actions, self.num_heads)
         expected = tf.TensorShape([None, self.num_heads, num_actions])
         if not expected.is_compatible_with(self.model.output.shape):
             raise ConfigError(
@@ -66,6 +73,19 @@ class QNetwork(network.Network):
     ) -> tuple[tf.Tensor, types.NestedTensor]:
         q_values = self.model(observation, training=training)
         return (q_values if self._has_head_axis else q_values[:, 0]), network_state
+
+
+def _within_the_weight_limit() -> contextlib.AbstractContextManager:
+    """Counts each variable by its shape, before it takes memory."""
+    sizes = []
+
+    def count(create: Callable[..., tf.Variable], **options: Any) -> tf.Variable:
+        sizes.append(math.prod(options.get("shape") or ()))
+        if sum(sizes) > limits.WEIGHTS:
+            raise ConfigError(f"the network has over {limits.WEIGHTS:,} weights, the limit")
+        return create(**options)
+
+    return tf.variable_creator_scope(count)
 
 
 def _with_mask(model: keras.Model, dtype: tf.DType) -> keras.Model:

@@ -10,6 +10,7 @@ from pe_agents.analysis.comparison import Comparison
 from pe_agents.errors import ConfigError
 
 _HEADING = "# pe-agents report"
+_MOST_PAIRS_DRAWN = 100
 _TABLES = ("runs", "curves", "scores", "aggregates", "improvement")
 _FIGURES = ("curves", "aggregates", "improvement", "solving")
 _FILES = (
@@ -112,6 +113,8 @@ def _draw(result: Comparison, output: Path) -> None:
         plots.intervals(ranked, ranked["agent"], agents, title, output / "aggregates.png")
     # Each pair once, with its likelier winner first.
     pairs = result.improvement.query("value > 0.5 or (value == 0.5 and agent < over)")
+    if len(pairs) > _MOST_PAIRS_DRAWN:  # Then only the best agent's. The tables have all.
+        pairs = result.improvement[result.improvement["agent"] == ranked["agent"].iloc[0]]
     if len(pairs):
         labels = pairs["agent"] + " > " + pairs["over"]
         title = f"Probability of a higher {plots.in_words(result.metric)}"

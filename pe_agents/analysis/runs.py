@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from pe_agents.errors import ConfigError, one_line, suggestion
+from pe_agents.runs import logs
 from pe_agents.runs.folder import RunFolder
 
 
@@ -35,10 +36,10 @@ def load(paths: Sequence[Path], metric: str) -> tuple[list[Run], list[str]]:
     if not paths:
         raise ConfigError("name at least one folder of runs")
     found = {folder.resolve(): folder for path in paths for folder in _run_folders(path)}
-    runs, problems = [], []
+    runs, problems = list[Run](), list[str]()
     for folder in found.values():
         try:
-            runs.append(_read(RunFolder(folder), metric))
+            runs.append(_read(RunFolder(folder), metric, problems))
         except ConfigError as error:
             problems.append(str(error))
     if not runs:
@@ -70,12 +71,20 @@ def _run_folders(root: Path) -> Iterator[Path]:
         raise ConfigError(f"there is no run folder in {root}")
 
 
-def _read(folder: RunFolder, metric: str) -> Run:
+def _read(folder: RunFolder, metric: str, problems: list[str]) -> Run:
+    """A run whose episodes are lost still has its curve."""
     summary = folder.read_summary()
+    damage = logs.damage(folder, summary) if summary["finished"] else {}
     curve = _column(folder.metrics, metric, summary["finished"]).dropna()
+    if folder.metrics in damage:
+        raise ConfigError(damage[folder.metrics])
     if curve.empty or curve.index[-1] == 0:
         raise ConfigError(f"{folder.path} has logged no {metric} since training began")
-    returns = _column(folder.episodes, "return", summary["finished"]).to_numpy()
+    if folder.episodes in damage:
+        problems.append(f"the episodes of a run, since {damage[folder.episodes]}")
+        returns = np.empty(0)
+    else:
+        returns = _column(folder.episodes, "return", summary["finished"]).to_numpy()
     episodes_to_solve = summary.get("episodes_to_solve")
     return Run(
         folder.path,
@@ -89,7 +98,7 @@ def _read(folder: RunFolder, metric: str) -> Run:
         curve,
         returns,
         episodes_to_solve is not None if "episodes_to_solve" in summary else None,
-        episodes_to_solve or len(returns),
+        episodes_to_solve or len(returns) or summary.get("episodes", 0),
     )
 
 

@@ -57,8 +57,7 @@ def probability_of_improvement(x: Sequence[np.ndarray], y: Sequence[np.ndarray])
 
     def statistic(strata: Sequence[np.ndarray]) -> np.ndarray:
         pairs = zip(strata[: len(x)], strata[len(x) :], strict=True)
-        signs = [np.sign(a[..., :, None] - b[..., None, :]).mean(axis=(-2, -1)) for a, b in pairs]
-        return (1 + np.mean(signs, axis=0)) / 2
+        return np.mean([_share_of_wins(a, b) for a, b in pairs], axis=0)
 
     return _stratified_bootstrap(statistic, [*x, *y])
 
@@ -68,6 +67,13 @@ def best_window_mean(returns: np.ndarray, window: int = 100) -> float:
     if len(returns) < window:
         return np.nan
     return float(np.lib.stride_tricks.sliding_window_view(returns, window).mean(axis=1).max())
+
+
+def _share_of_wins(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Mann and Whitney's U as a share. Comparing all pairs would take quadratic memory."""
+    n, m = a.shape[-1], b.shape[-1]
+    ranks = stats.rankdata(np.concatenate([a, b], axis=-1), axis=-1)
+    return (ranks[..., :n].sum(axis=-1) - n * (n + 1) / 2) / (n * m)
 
 
 def _stratified_bootstrap(

@@ -1,19 +1,22 @@
 """The Bernoulli multi-armed bandit as an MDP (Xu et al. 2024, section IV-A)."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import gin
 import tensorflow as tf
 import tensorflow_probability as tfp
 
-from pe_agents import seeds
+from pe_agents import limits, seeds
+from pe_agents.annotations import Count, Range, Share, checked
 from pe_agents.envs.draws import Choices
 from pe_agents.envs.tensor_environment import Effect, TensorEnvironment
 from pe_agents.errors import require_beta, require_number
 from pe_agents.rules.selection import is_chosen, value_of
 
 PADDING = -1.0
+
+Arms = Annotated[int, Range(1, limits.ACTIONS)]
 
 # (generator, arms in play [batch, arms]) -> win rates [batch, arms]
 Prior = Callable[[tf.random.Generator, tf.Tensor], tf.Tensor]
@@ -39,10 +42,9 @@ def beta_rates(
 
 @gin.configurable(module="pe_agents", denylist=["rng", "in_play"])
 def one_good_arm(
-    rng: tf.random.Generator, in_play: tf.Tensor, good: float = 0.9, bad: float = 0.1
+    rng: tf.random.Generator, in_play: tf.Tensor, good: Share = 0.9, bad: Share = 0.1
 ) -> tf.Tensor:
     """The paper's single task: one arm, anywhere, is better than all others."""
-    require_number("one_good_arm.good", good, high=1)
     require_number("one_good_arm.bad", bad, high=good)
     good_arm = tf.argmax(tf.where(in_play, rng.uniform(in_play.shape), -1), axis=-1)
     return tf.where(is_chosen(good_arm, in_play), float(good), float(bad))
@@ -58,6 +60,7 @@ class BanditState(NamedTuple):
 
 
 @gin.configurable(module="pe_agents", denylist=["batch_size", "seed"])
+@checked
 class BernoulliBandit(TensorEnvironment[BanditState]):
     """Games in which a win pays 1 and a loss costs 1.
 
@@ -80,8 +83,8 @@ class BernoulliBandit(TensorEnvironment[BanditState]):
         self,
         batch_size: int = 1,
         seed: int = 0,
-        num_arms: int | Sequence[int] = 10,
-        horizon: int | Sequence[int] = 200,
+        num_arms: Arms | Sequence[Arms] = 10,
+        horizon: Count | Sequence[Count] = 200,
         prior: Prior = uniform_rates,
     ) -> None:
         self._arm_counts = Choices("BernoulliBandit.num_arms", num_arms)

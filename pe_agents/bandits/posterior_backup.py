@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
+from typing import Annotated
 
 import gin
 import keras
@@ -9,12 +10,14 @@ import tensorflow as tf
 from tf_agents.trajectories import Transition
 
 from pe_agents.agents.backups import Losses
+from pe_agents.annotations import Amount, Range, checked
 from pe_agents.bandits.posterior_loss import best_distinct_arms, gap_errors, gap_loss, successors
-from pe_agents.errors import require_beta, require_integer, require_number
+from pe_agents.errors import require_beta
 from pe_agents.rules import Rule
 
 
 @gin.configurable(module="pe_agents")
+@checked
 @dataclasses.dataclass(frozen=True)
 class PosteriorBackup:
     """Backs up a state's best few arms over a win and a loss, weighted by the posterior.
@@ -34,9 +37,9 @@ class PosteriorBackup:
     """
 
     prior: Sequence[float] = (1.0, 1.0)
-    arms: int = 2
-    gap_weight: float = 100.0
-    small_gap: float | None = 0.06
+    arms: Annotated[int, Range(2)] = 2
+    gap_weight: Amount = 100.0
+    small_gap: Amount | None = 0.06
     commute: bool = True
     double: bool = False
 
@@ -47,10 +50,6 @@ class PosteriorBackup:
 
     def __post_init__(self) -> None:
         require_beta("PosteriorBackup.prior", self.prior)
-        require_integer("PosteriorBackup.arms", self.arms, minimum=2)
-        require_number("PosteriorBackup.gap_weight", self.gap_weight)
-        if self.small_gap is not None:
-            require_number("PosteriorBackup.small_gap", self.small_gap)
 
     def __call__(
         self, transition: Transition, online: keras.Model, target: keras.Model, rule: Rule

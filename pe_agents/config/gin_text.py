@@ -79,7 +79,7 @@ def passages(gin_files: Sequence[str | Path], bindings: Sequence[str]) -> Iterat
     def from_file(path: Path, parents: tuple[Path, ...]) -> Iterator[Passage]:
         if path.resolve() in parents:
             raise ConfigError(f"{path} includes itself")
-        yield from from_text(str(path), _read(path), (*parents, path.resolve()))
+        yield from from_text(str(path), read(path), (*parents, path.resolve()))
 
     def from_text(source: str, text: str, parents: tuple[Path, ...]) -> Iterator[Passage]:
         with explaining_errors(source):
@@ -124,10 +124,10 @@ def explaining_errors(source: str) -> Iterator[None]:
 
 @functools.cache  # A sweep reads the bindings of each of its runs.
 def _shipped_texts() -> frozenset[str]:
-    return frozenset(_read(path) for path in SHIPPED.rglob("*.gin"))
+    return frozenset(read(path) for path in SHIPPED.rglob("*.gin"))
 
 
-def _read(path: Path) -> str:
+def read(path: Path) -> str:
     try:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:

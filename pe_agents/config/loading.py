@@ -8,28 +8,36 @@ from typing import Any
 
 import gin
 
-from pe_agents.config import gin_text
+from pe_agents.config import bindings, gin_text
 from pe_agents.config.gin_text import Key, Reference, bindings_in
+from pe_agents.envs.registry import import_module_of
 from pe_agents.errors import ConfigError, one_line, suggestion
 from pe_agents.runs import migrations
 
 
 @contextlib.contextmanager
-def loaded(gin_files: Sequence[str | Path], bindings: Sequence[str]) -> Iterator[None]:
+def loaded(
+    gin_files: Sequence[str | Path], gin_params: Sequence[str], former: Sequence[str] = ()
+) -> Iterator[None]:
     """Makes the files and bindings gin's whole configuration, until the block ends.
 
-    `registry.load` must have made the names known.
+    `registry.load` must have made the names known. `former` are `stored.former_bindings`.
     """
-    gin.clear_config()
-    try:
-        for passage in gin_text.passages(gin_files, bindings):
+    with bindings.set_aside():
+        bound = gin_text.bound_values(gin_files, gin_params)
+        for name in ("Experiment.environment", "Evaluation.environment"):
+            if type(bound.get(name)) is str:  # Its module may have gin names of its own.
+                import_module_of(bound[name])
+        for passage in gin_text.passages(gin_files, gin_params):
             with gin_text.explaining_errors(passage.source):
                 _parse(passage.text)
         with as_config_errors():
+            bindings.bind_function_defaults()
+            gin.parse_config(former)
             gin.finalize()
-        yield
-    finally:
-        gin.clear_config()
+            bindings.require_annotated_types()
+        with gin.unlock_config():  # So may a module that is imported later.
+            yield
 
 
 @contextlib.contextmanager
@@ -37,17 +45,17 @@ def as_config_errors() -> Iterator[None]:
     """While a run is being put together, whatever fails is a fault of its config."""
     try:
         yield
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise ConfigError(one_line(error)) from error
 
 
-def require_all_read(gin_files: Sequence[str | Path], bindings: Sequence[str]) -> None:
+def require_all_read(gin_files: Sequence[str | Path], gin_params: Sequence[str]) -> None:
     """Refuses a user's binding that nothing has read.
 
     Shipped files are exempt, since an overlay may replace the part that they configure.
     """
     read, idle = bindings_in(gin.operative_config_str()), _idle_settings()
-    for passage in gin_text.passages(gin_files, bindings):
+    for passage in gin_text.passages(gin_files, gin_params):
         for key in () if passage.is_shipped else bindings_in(passage.text):
             if not (str(key).startswith(idle) or any(_applies_to(key, other) for other in read)):
                 cause = f"the scope {key.scope}" if key.scope else "its name"
@@ -68,20 +76,29 @@ def recording_reads() -> Iterator[dict[str, str]]:
     read |= {str(key): repr(_plain(value)) for key, value in after.items() if key not in before}
 
 
-def differences(stored: str) -> dict[str, tuple[Any, Any]]:
-    """The parameters whose values differ between an operative config and the current one."""
+def differences(stored: str, former: Sequence[str]) -> dict[str, tuple[Any, Any]]:
+    """The parameters whose values differ between an operative config and the current one.
+
+    What `former` binds is left out: a run that it matters to is built again with it.
+    """
     then, now = bindings_in(stored), bindings_in(gin.operative_config_str())
-    bound = bindings_in(gin.config_str())
+    bound, defaults = bindings_in(gin.config_str()), bindings.function_defaults()
     # A default that the stored config lacks belongs to a parameter added since.
-    keys = [*then, *(key for key in now if key in bound)]
+    chosen = (key for key in now if key in bound and now[key] != defaults.get(str(key), ...))
     unset = Reference("unset")
-    pairs = {str(key): (then.get(key, unset), now.get(key, unset)) for key in keys}
-    idle = _idle_settings()
+    pairs = {str(key): (then.get(key, unset), now.get(key, unset)) for key in (*then, *chosen)}
+    idle = (*_idle_settings(), *map(str, bindings_in("\n".join(former))))
     return {
         name: (before, after)
         for name, (before, after) in pairs.items()
         if _plain(before) != _plain(after) and not name.startswith(idle)
     }
+
+
+def would_change(more: Sequence[str]) -> bool:
+    """Whether these bindings would give another value to something that has been read."""
+    now = bindings_in(gin.operative_config_str())
+    return any(now.get(key, x) != x for key, x in bindings_in("\n".join(more)).items())
 
 
 def _idle_settings() -> tuple[str, ...]:
@@ -110,7 +127,5 @@ def _parse(text: str) -> None:
         unknown = re.search(r"No configurable matching (?:reference )?'@?([^'(]+)", str(error))
         if unknown is None:
             raise
-        # Gin has no public list of its names.
-        known = (name.rpartition(".")[2] for name, _ in gin.config._REGISTRY.items())
-        hint = suggestion(unknown[1], known)
+        hint = suggestion(unknown[1], bindings.known_names())
         raise ConfigError(f"gin knows no name {unknown[1]}{hint}") from error

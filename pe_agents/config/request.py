@@ -24,6 +24,7 @@ FREE_TO_CHANGE = {
 }
 # The first release named runs of these folders by the file alone, and a name finds a run again.
 _NAMED_BY_STEM = {"ab_test", "agents", "bandit", "swarm", "sweeps"}
+_HEADS = "ensemble_dqn.num_heads"
 _BY_DEVICE = {"Experiment.jit_compile", "Experiment.prefetch", "Experiment.mixed_precision"}
 
 
@@ -111,9 +112,29 @@ class Request:
             if is_overridden and together == gin_text.bound_values(others):
                 raise ConfigError(f"later files override all of {name}: put overlays last")
 
+    def require_heads_for_ensembles(self) -> None:
+        """The overlays for several heads leave their number to the config before them."""
+        has_one, inherited = False, None
+        for passage in gin_text.passages(self.gin_files, self.gin_params):
+            bound = {str(key): x for key, x in gin_text.bindings_in(passage.text).items()}
+            if _HEADS in bound:
+                has_one, inherited = bound[_HEADS] == 1, None
+            elif passage.is_shipped and "Rules.acting" in bound:
+                inherited = passage.source if has_one else None
+        if inherited:
+            raise ConfigError(
+                f"{Path(inherited).name} is for several heads, but a file before it sets one, as "
+                f"Double DQN has: also bind {_HEADS}"
+            )
+
     def fingerprint(self) -> str:
         """Equal for requests that bind the same values."""
         return digest(repr(sorted(self.bound_values().items())), length=16)
+
+    def config_digest(self) -> str:
+        """Likewise, but a longer run has the same."""
+        fixed = (pair for pair in self.bound_values().items() if pair[0] not in FREE_TO_CHANGE)
+        return digest(repr(sorted(fixed)))
 
     def default_folder(self, environment: str, seed: int) -> Path:
         """The same for the same request, so that repeating a command resumes it."""

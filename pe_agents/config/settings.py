@@ -3,18 +3,21 @@
 import dataclasses
 import math
 from collections.abc import Callable, Mapping
+from typing import Annotated
 
 import gin
 import keras
 import numpy as np
 
 from networks.ensembles import NetworkFactory
+from pe_agents import limits
 from pe_agents.agents import DEFAULT_ALGORITHM
 from pe_agents.agents.algorithm import AlgorithmFactory
 from pe_agents.agents.backups import Backup
 from pe_agents.agents.policies import SeededPolicy
+from pe_agents.annotations import Amount, Count, Range, Share, Whole, checked
 from pe_agents.envs import Environment
-from pe_agents.errors import ConfigError, require_bool, require_integer, require_number
+from pe_agents.errors import ConfigError
 from pe_agents.replay import Prioritization, Replay
 
 # An id that `envs.make` knows, or a factory that takes `batch_size` and the run's `seed`.
@@ -22,6 +25,7 @@ EnvironmentSource = str | Callable[..., Environment]
 
 
 @gin.configurable(module="pe_agents")
+@checked
 @dataclasses.dataclass(frozen=True)
 class Experiment:
     """The parts of a run. Each is a gin reference without parentheses, such as `@Adam`.
@@ -51,12 +55,12 @@ class Experiment:
     agent: AlgorithmFactory = DEFAULT_ALGORITHM
     backup: Callable[[], Backup] | None = None
     replay: Callable[..., Replay] | None = None
-    replay_capacity: int = 100_000
-    num_envs: int = 1
-    steps: int = 100_000
-    episodes: int | None = None
+    replay_capacity: Annotated[int, Range(1, limits.REPLAY_CAPACITY)] = 100_000
+    num_envs: Annotated[int, Range(1, limits.PARALLEL_ENVS)] = 1
+    steps: Count = 100_000
+    episodes: Count | None = None
     stop_when_solved: bool = False
-    seed: int = 0
+    seed: Whole = 0
     device: str | None = None
     jit_compile: bool | None = None
     prefetch: bool | None = None
@@ -71,21 +75,9 @@ class Experiment:
                 "no environment is set: start from a full config such as swarm/gym.gin, "
                 "or pass --env"
             )
-        optional = ("backup", "replay", "prioritization")
-        for name in ("network", "optimizer", "agent", *optional):
-            part = getattr(self, name)
-            if not callable(part) and not (name in optional and part is None):
-                raise ConfigError(f"Experiment.{name} must be a @reference, without parentheses")
-        for name in ("replay_capacity", "num_envs", "steps"):
-            require_integer(f"Experiment.{name}", getattr(self, name))
-        require_integer("Experiment.seed", self.seed, minimum=0)
-        for name in ("stop_when_solved", "action_masks"):
-            require_bool(f"Experiment.{name}", getattr(self, name))
-        for name in ("jit_compile", "prefetch", "mixed_precision"):
-            if getattr(self, name) is not None:
-                require_bool(f"Experiment.{name}", getattr(self, name))
-        if self.episodes is not None:
-            require_integer("Experiment.episodes", self.episodes)
+        for name in ("network", "optimizer"):
+            if getattr(self, name) is None:
+                raise ConfigError(f"Experiment.{name} is not set: bind it to a @reference")
 
     def ended_by(self, env_steps: int, episodes: int, episodes_to_solve: int | None) -> str | None:
         """The setting that ends a run with these counts, if one does."""
@@ -98,6 +90,7 @@ class Experiment:
 
 
 @gin.configurable(module="pe_agents")
+@checked
 @dataclasses.dataclass(frozen=True)
 class Schedule:
     """When the agent learns. The number of parallel environments changes none of it.
@@ -108,19 +101,12 @@ class Schedule:
         push_every_steps: How often remote actors are given new weights.
     """
 
-    warmup_steps: int = 0
-    update_every_steps: int = 1
-    target_period_steps: int = 1_000
-    batch_size: int = 32
-    chunk_steps: int | None = None
-    push_every_steps: int = 500
-
-    def __post_init__(self) -> None:
-        require_integer("Schedule.warmup_steps", self.warmup_steps, minimum=0)
-        for name in ("update_every_steps", "target_period_steps", "batch_size", "push_every_steps"):
-            require_integer(f"Schedule.{name}", getattr(self, name))
-        if self.chunk_steps is not None:
-            require_integer("Schedule.chunk_steps", self.chunk_steps)
+    warmup_steps: Whole = 0
+    update_every_steps: Count = 1
+    target_period_steps: Count = 1_000
+    batch_size: Annotated[int, Range(1, limits.BATCH_SIZE)] = 32
+    chunk_steps: Annotated[int, Range(1, limits.CHUNK_STEPS)] | None = None
+    push_every_steps: Count = 500
 
     def updates_between(self, steps: np.ndarray) -> np.ndarray:
         """How many updates fall between each step count and the next."""
@@ -128,6 +114,7 @@ class Schedule:
 
 
 @gin.configurable(module="pe_agents")
+@checked
 @dataclasses.dataclass(frozen=True)
 class Evaluation:
     """Scoring on games that training never sees: at step 0, periodically, and at the end.
@@ -138,37 +125,27 @@ class Evaluation:
             plays on the agent's games.
     """
 
-    episodes: int = 10
-    every_steps: int = 10_000
-    epsilon: float = 0.0
+    episodes: Annotated[int, Range(1, limits.EVALUATION_EPISODES)] = 10
+    every_steps: Count = 10_000
+    epsilon: Share = 0.0
     environment: EnvironmentSource | None = None
     yardsticks: Mapping[str, Callable[[Environment], SeededPolicy]] | None = None
 
-    def __post_init__(self) -> None:
-        require_integer("Evaluation.episodes", self.episodes)
-        require_integer("Evaluation.every_steps", self.every_steps)
-        require_number("Evaluation.epsilon", self.epsilon, high=1)
-
 
 @gin.configurable(module="pe_agents")
+@checked
 @dataclasses.dataclass(frozen=True)
 class Logging:
     """The period of the rows in `metrics.csv` and TensorBoard."""
 
-    every_steps: int = 1_000
-
-    def __post_init__(self) -> None:
-        require_integer("Logging.every_steps", self.every_steps)
+    every_steps: Count = 1_000
 
 
 @gin.configurable(module="pe_agents")
+@checked
 @dataclasses.dataclass(frozen=True)
 class Checkpoints:
     """The timer for checkpoints, and how many are kept."""
 
-    every_seconds: float = 300
-    keep: int = 2
-
-    def __post_init__(self) -> None:
-        require_number("Checkpoints.every_seconds", self.every_seconds)
-        require_integer("Checkpoints.keep", self.keep)
+    every_seconds: Amount = 300
+    keep: Count = 2

@@ -41,6 +41,7 @@ class CompiledDriver(Driver):
         ticks = len(updates)
         padded = np.pad(updates, (0, self.max_ticks - ticks))
         results = self._traced_play(tf.constant(padded, tf.int64), tf.constant(ticks, tf.int64))
+        self._require_playable_choices()
         ended, totals, learning = (result.numpy()[:ticks] for result in results)
         return Chunk(
             ended,

@@ -1,8 +1,5 @@
 """The driver for environments that run on the host, outside TensorFlow."""
 
-import traceback
-from pathlib import Path
-
 import numpy as np
 import tensorflow as tf
 from tf_agents.policies import TFPolicy
@@ -42,7 +39,10 @@ class HostedDriver(Driver):
         self._totals = np.zeros([len(self.total_names), self.env.batch_size])
 
     def advance(self, updates: np.ndarray) -> Chunk:
-        ended, totals, learning = zip(*map(self._tick, updates), strict=True)
+        try:
+            ended, totals, learning = zip(*map(self._tick, updates), strict=True)
+        finally:  # The environment may have failed on such an action.
+            self._require_playable_choices()
         self.unreported_steps = 0
         return Chunk(
             np.stack(ended),
@@ -72,13 +72,13 @@ class HostedDriver(Driver):
 
 
 def checked_step(env: Environment, action: np.ndarray) -> Step:
-    """Names the environment, and its line, when it fails."""
+    """For any environment. Gymnasium's has a gate of its own, which knows more."""
     try:
         step = env.advance(action)
-    except Exception as error:
-        frame = traceback.extract_tb(error.__traceback__)[-1]
-        where = f"{Path(frame.filename).name}:{frame.lineno}"
-        raise EnvironmentFault(f"{env.name} fails in {where} with {one_line(error)}") from error
+    except EnvironmentFault:
+        raise
+    except (Exception, SystemExit) as error:
+        raise EnvironmentFault(f"{env.name} fails with {one_line(error)}") from error
     for leaf in tf.nest.flatten([step.outcome.observation, step.time_step.observation]):
         if leaf.dtype == np.float32 and not np.isfinite(leaf).all():
             raise EnvironmentFault(f"{env.name} gives a NaN or infinite observation")

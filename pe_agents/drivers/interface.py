@@ -9,6 +9,7 @@ from tf_agents.policies import TFPolicy
 from tf_agents.trajectories import PolicyStep, TimeStep
 
 from pe_agents.agents.algorithm import Algorithm, State
+from pe_agents.agents.policies import SeededPolicy
 from pe_agents.envs import Environment
 from pe_agents.errors import ConfigError
 
@@ -61,6 +62,10 @@ class Driver(abc.ABC):
         """What a checkpoint holds of it."""
         env = {"env": self.env} if isinstance(self.env, tf.Module) else {}
         return {"policy_state": self.policy_state, **env}
+
+    def _require_playable_choices(self) -> None:
+        if isinstance(self.policy, SeededPolicy):
+            self.policy.require_playable_choices()
 
     def _update(self) -> list[tf.Tensor]:
         """One update's statistics, in the order of their names."""

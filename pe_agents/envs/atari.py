@@ -9,12 +9,13 @@ from ale_py.vector_env import AtariVectorEnv
 from gymnasium.vector import AutoresetMode
 from tf_agents.trajectories import StepType
 
-from pe_agents.envs.gymnasium_adapter import VectorAdapter
+from pe_agents.annotations import Count, Share, Whole, checked
+from pe_agents.envs.gymnasium_adapter import Copies, VectorAdapter
 from pe_agents.envs.interface import Camera, Step
-from pe_agents.errors import require_integer, require_number
 
 
 @gin.configurable(module="pe_agents", denylist=["env_id", "batch_size"])
+@checked
 class Atari(VectorAdapter):
     """Four frames a step, max-pooled, grey and 84 × 84, in stacks of four.
 
@@ -32,16 +33,13 @@ class Atari(VectorAdapter):
     def __init__(
         self,
         env_id: str,
-        batch_size: int = 1,
-        sticky_action_probability: float = 0.0,
+        batch_size: Copies = 1,
+        sticky_action_probability: Share = 0.0,
         terminal_on_life_loss: bool = False,
         clip_rewards: bool = True,
-        max_noops: int = 30,
-        max_episode_frames: int = 108_000,
+        max_noops: Whole = 30,
+        max_episode_frames: Count = 108_000,
     ) -> None:
-        require_number("Atari.sticky_action_probability", sticky_action_probability, high=1)
-        require_integer("Atari.max_noops", max_noops, minimum=0)
-        require_integer("Atari.max_episode_frames", max_episode_frames)
         self._terminal_on_life_loss = terminal_on_life_loss
         self._clip_rewards = clip_rewards
         self._is_emulating = False

@@ -5,18 +5,16 @@ from collections.abc import Sequence
 import numpy as np
 import tensorflow as tf
 
-from pe_agents.errors import ConfigError, require_integer, require_number
+from pe_agents.errors import ConfigError, require_number
 
 
 class Choices:
     """A whole number, or a list of them to draw from."""
 
     def __init__(self, name: str, value: int | Sequence[int]) -> None:
-        choices = list(value) if isinstance(value, list | tuple | range) else [value]
-        if not choices:
+        choices = np.ravel(value)
+        if not len(choices):
             raise ConfigError(f"{name} is empty")
-        for choice in choices:
-            require_integer(name, choice)
         self._choices = np.array(choices, np.float32)
         self.largest = int(self._choices.max())
 

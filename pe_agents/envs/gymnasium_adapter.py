@@ -1,27 +1,33 @@
 """Gymnasium's vector environments behind the project's interface."""
 
 import abc
+import contextlib
 import functools
-import os
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Annotated, Any
 
 import gin
 import gymnasium
 import numpy as np
 import tensorflow as tf
-from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 from tf_agents.trajectories import StepType, TimeStep, time_step_spec
 from tf_agents.typing import types
 
-from pe_agents.envs import spaces
+from pe_agents import limits
+from pe_agents.annotations import Count, Range, checked
+from pe_agents.envs import normalization, spaces
+from pe_agents.envs.gate import Gate, raise_any_fault
 from pe_agents.envs.interface import Camera, Environment, Masked, Step
-from pe_agents.envs.wrappers import MASK_INFO, ActionMasks, Guard, WrapperSource, resolve
-from pe_agents.errors import ConfigError, require_integer
+from pe_agents.envs.workers import Workers
+from pe_agents.envs.wrappers import MASK_INFO, ActionMasks, WrapperSource, resolve
+from pe_agents.errors import ConfigError
 
 # An endless episode would keep one head acting, and an evaluation running, for ever.
 DEFAULT_TIME_LIMIT = 10_000
 _USUAL_MASK_KEY = "action_mask"
+
+Copies = Annotated[int, Range(1, limits.HOSTED_ENVS)]
 
 
 class VectorAdapter(Environment):
@@ -47,12 +53,14 @@ class VectorAdapter(Environment):
 
     def restart(self, seed: int) -> TimeStep:
         observation, self._info = self._envs.reset(seed=int(seed))
+        raise_any_fault(self._info)
         zeros = np.zeros(self.batch_size, np.float32)
         first = np.full(self.batch_size, StepType.FIRST)
         return TimeStep(first, zeros, zeros + 1, self._convert(observation))
 
     def advance(self, action: np.ndarray) -> Step:
         observation, reward, terminated, truncated, self._info = self._step(action)
+        raise_any_fault(self._info)
         ended = terminated | truncated
         observation = final = self._convert(observation)
         if ended.any():
@@ -89,6 +97,7 @@ class VectorAdapter(Environment):
 
 
 @gin.configurable(module="pe_agents", denylist=["env_id", "batch_size"])
+@checked
 class Gymnasium(VectorAdapter):
     """Copies of any registered Gymnasium environment with discrete actions.
 
@@ -105,43 +114,49 @@ class Gymnasium(VectorAdapter):
     def __init__(
         self,
         env_id: str,
-        batch_size: int = 1,
+        batch_size: Copies = 1,
         kwargs: Mapping[str, Any] | None = None,
         wrappers: Sequence[WrapperSource] = (),
-        max_episode_steps: int | None = None,
+        max_episode_steps: Count | None = None,
         asynchronous: bool = False,
         action_mask_key: str = _USUAL_MASK_KEY,
         drop_entries: Sequence[str | int] = (),
     ) -> None:
         if max_episode_steps is None:
             max_episode_steps = gymnasium.spec(env_id).max_episode_steps or DEFAULT_TIME_LIMIT
-        require_integer("Gymnasium.max_episode_steps", max_episode_steps)
-        if isinstance(wrappers, str):
-            raise ConfigError(f"Gymnasium.wrappers must be a list, such as [{wrappers!r}]")
         self._mask_key = action_mask_key
         self._mask_spec: tf.TensorSpec | None = None
-        self._make = functools.partial(
-            gymnasium.make_vec,
-            env_id,
-            batch_size,
-            vectorization_mode="async" if asynchronous else "sync",
-            vector_kwargs={"autoreset_mode": AutoresetMode.SAME_STEP},
-            wrappers=[
-                *map(resolve, wrappers),
-                functools.partial(spaces.without_entries, dropped=drop_entries),
-                functools.partial(spaces.with_flat_entries, env_id=env_id),
-                functools.partial(ActionMasks, key=action_mask_key),
-                functools.partial(Guard, main_process=os.getpid()),
-            ],
-            max_episode_steps=max_episode_steps,
-            **(kwargs or {}),
-        )
-        envs = self._make()
-        try:
-            super().__init__(env_id, envs, envs.single_observation_space)
-        except ConfigError:
-            envs.close()
-            raise
+
+        def make_copy(seed: int, **options: Any) -> Gate:
+            def make() -> gymnasium.Env:
+                settings = {"disable_env_checker": True, **(kwargs or {}), **options}
+                env = gymnasium.make(env_id, max_episode_steps=max_episode_steps, **settings)
+                for wrap in map(resolve, wrappers):
+                    env = wrap(env)
+                env = spaces.with_flat_entries(spaces.without_entries(env, drop_entries), env_id)
+                return ActionMasks(env, action_mask_key)
+
+            return Gate(make, env_id, seed)
+
+        makers = [
+            functools.partial(make_copy, int(x)) for x in np.random.randint(2**30, size=batch_size)
+        ]
+        self._make_first = makers[0]
+        # Whatever must be refused is, before the other copies take memory.
+        with contextlib.closing(makers[0]()) as first:
+            observation_spec = spaces.observation_spec(first.observation_space, env_id)
+            spaces.action_spec(first.action_space, env_id)
+            spaces.require_batch("Experiment.num_envs", batch_size, observation_spec)
+            if first.normalizer is not None:
+                self.normalization = normalization.Normalization(first, first.normalizer)
+        self._is_following = False
+        vector = Workers if asynchronous else SyncVectorEnv
+        envs = vector(makers, autoreset_mode=AutoresetMode.SAME_STEP)
+        super().__init__(env_id, envs, envs.single_observation_space)
+
+    def follow(self, normalization: normalization.Normalization) -> None:
+        if self.normalization is not None:
+            self.normalization, self._is_following = normalization, True
 
     def offers_action_masks(self) -> bool:
         is_offered = self._mask_source() is not None
@@ -162,6 +177,8 @@ class Gymnasium(VectorAdapter):
         return time_step_spec(Masked(self._observation_spec, self._mask_spec))
 
     def restart(self, seed: int) -> TimeStep:
+        if self.normalization is not None and (known := self.normalization.known()) is not None:
+            self._envs.call("load_statistics", known, self._is_following)  # type: ignore[attr-defined]
         time_step = super().restart(seed)
         if self._mask_spec is None:
             return time_step
@@ -169,6 +186,8 @@ class Gymnasium(VectorAdapter):
 
     def advance(self, action: np.ndarray) -> Step:
         outcome, time_step, scores = super().advance(action)
+        if self.normalization is not None and not self._is_following:
+            self.normalization.pool(self._info[normalization.INFO])
         if self._mask_spec is None:
             return Step(outcome, time_step, scores)
         masks = final = self._info[MASK_INFO]
@@ -179,7 +198,10 @@ class Gymnasium(VectorAdapter):
     def camera(self, seed: int) -> Camera:
         if "rgb_array" not in self._envs.metadata.get("render_modes", ()):
             return super().camera(seed)
-        twin = self._make(render_mode="rgb_array")
+        twin = SyncVectorEnv(
+            [lambda: self._make_first(render_mode="rgb_array")],
+            autoreset_mode=AutoresetMode.SAME_STEP,
+        )
         twin.reset(seed=seed)
         twin.render()  # Fails now if a drawing library is missing.
 

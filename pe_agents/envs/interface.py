@@ -8,6 +8,7 @@ import numpy as np
 from tf_agents.trajectories import TimeStep
 from tf_agents.typing import types
 
+from pe_agents.envs.normalization import Normalization
 from pe_agents.errors import ConfigError
 
 
@@ -58,6 +59,8 @@ class Environment(abc.ABC):
     frame_stack: int = 1
     # What the environment itself calls action 0. An export returns the environment's own.
     first_action: int = 0
+    # What it has learned of its observations. A checkpoint and an export hold it.
+    normalization: Normalization | None = None
 
     @abc.abstractmethod
     def time_step_spec(self) -> TimeStep: ...
@@ -83,6 +86,9 @@ class Environment(abc.ABC):
     def use_action_masks(self) -> None:
         """From the next `restart` on, observations and their spec are `Masked`."""
         raise ConfigError(f"{self.name} offers no action masks")
+
+    def follow(self, normalization: Normalization) -> None:  # noqa: B027 - few normalise.
+        """From each `restart` on, normalises by these statistics, and changes none."""
 
     def camera(self, seed: int) -> Camera:
         """For a batch of one, in the episode that `restart(seed)` begins."""

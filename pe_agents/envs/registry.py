@@ -35,13 +35,17 @@ def resolve(env_id: str) -> Callable[[int, int], Environment]:
     return lambda batch_size, _: (Atari if is_atari else Gymnasium)(name, batch_size)
 
 
-def _registered_name(env_id: str) -> str:
-    module, _, name = env_id.rpartition(":")
-    if module:
+def import_module_of(env_id: str) -> None:
+    if module := env_id.rpartition(":")[0]:
         try:
             importlib.import_module(module)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise ConfigError(f"cannot import {module} for {env_id}: {one_line(error)}") from error
+
+
+def _registered_name(env_id: str) -> str:
+    import_module_of(env_id)
+    module, _, name = env_id.rpartition(":")
     if name.lower().startswith(minatar.NAMESPACE.lower()):
         minatar.register()
     if name not in gymnasium.registry:

@@ -7,14 +7,18 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+import tensorflow as tf
 from gymnasium import spaces
 from tf_agents.specs import tensor_spec
 from tf_agents.typing import types
 
-from pe_agents.errors import ConfigError
+from networks.torsos import bounds, is_categorical
+from pe_agents import limits
+from pe_agents.errors import ConfigError, require_integer
 
 _INPUT_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
 _RESERVED = {"self", *keyword.kwlist}
+_LEVELS = 1_000  # The fewest values that float32 must have between an entry's bounds.
 
 
 class CategoriesSpec(tensor_spec.BoundedTensorSpec):
@@ -78,6 +82,7 @@ def action_spec(space: spaces.Space, env_id: str) -> types.BoundedTensorSpec:
     if not isinstance(space, spaces.Discrete):
         kind = "continuous actions" if isinstance(space, spaces.Box) else "the action space"
         raise ConfigError(f"{env_id} has {kind} {space}, but DQN needs Discrete actions")
+    require_integer(f"{env_id}'s number of actions", space.n, maximum=limits.ACTIONS)
     return tensor_spec.BoundedTensorSpec([], np.int64, 0, space.n.item() - 1, "action")
 
 
@@ -94,7 +99,24 @@ def observation_spec(space: spaces.Space, env_id: str) -> types.NestedTensorSpec
     return {key: _array_spec(entry, key) for key, entry in space.items()}
 
 
+def require_batch(name: str, size: int, observation_spec: types.NestedTensorSpec) -> None:
+    """Refuses so many observations together, before they take memory. One-hots count in full."""
+    numbers = 0
+    for spec in tf.nest.flatten(observation_spec):
+        low, high = bounds(spec)
+        width = int(np.max(high - low)) + 1 if is_categorical(spec) else 1
+        numbers += spec.shape.num_elements() * width
+    if size * numbers > limits.BATCH_NUMBERS:
+        raise ConfigError(
+            f"{name} is {size:,}, and so many observations hold {size * numbers:,} numbers: "
+            f"the limit is {limits.BATCH_NUMBERS:,}"
+        )
+
+
 def _array_spec(space: spaces.Space, name: str) -> types.BoundedTensorSpec:
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        most = np.max(space.n if isinstance(space, spaces.Discrete) else space.nvec)
+        require_integer(f"the number of categories of {name!r}", most, maximum=limits.CATEGORIES)
     match space:
         case spaces.Discrete():
             last = space.start.item() + space.n.item() - 1
@@ -105,12 +127,27 @@ def _array_spec(space: spaces.Space, name: str) -> types.BoundedTensorSpec:
         case spaces.MultiBinary():
             return tensor_spec.BoundedTensorSpec(space.shape, np.uint8, 0, 1, name)
         case spaces.Box():
+            _require_float32_to_resolve(space, name)
             # Bytes stay bytes, so that images are small in the replay.
             dtype = np.uint8 if space.dtype in (np.uint8, np.bool_) else np.float32
             with np.errstate(over="ignore"):
                 low, high = (_squeezed(bound.astype(dtype)) for bound in (space.low, space.high))
             return tensor_spec.BoundedTensorSpec(space.shape, dtype, low, high, name)
     raise TypeError(f"{space} has no spec")
+
+
+def _require_float32_to_resolve(space: spaces.Box, name: str) -> None:
+    if np.can_cast(space.dtype, np.float32):
+        return
+    low, high = space.low.astype(np.float64), space.high.astype(np.float64)
+    with np.errstate(over="ignore", invalid="ignore"):
+        gap = np.spacing(np.float32(np.maximum(np.abs(low), np.abs(high))))
+        is_coarse = (low < high) & (gap > (high - low) / _LEVELS)
+    if np.any(is_coarse & ((gap > 1) | (space.low.dtype.kind == "f"))):
+        raise ConfigError(
+            f"{name!r} is a {space}, whose values float32 cannot tell apart so far from 0: "
+            "subtract an offset, as the wrapper gymnasium.wrappers.RescaleObservation does"
+        )
 
 
 def _squeezed(bound: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ from tf_agents.utils import nest_utils
 
 from pe_agents import seeds
 from pe_agents.envs.interface import Environment, Masked, Step
+from pe_agents.envs.spaces import require_batch
 from pe_agents.errors import require_integer
 
 State = TypeVar("State")
@@ -43,6 +44,7 @@ class TensorEnvironment(tf_environment.TFEnvironment, Environment, tf.Module, Ge
     ) -> None:
         """`actions` is their number, or the spec of an action that is not one choice."""
         require_integer("batch_size", batch_size)
+        require_batch("Experiment.num_envs", batch_size, observation_spec)
         tf.Module.__init__(self)
         self._title = name or type(self).__name__
         if not isinstance(actions, tf.TensorSpec):

@@ -1,11 +1,8 @@
 """The wrappers around each copy of a Gymnasium environment: the user's, and then ours."""
 
-import copy
 import functools
-import os
 import pkgutil
-import signal
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import gymnasium
@@ -15,7 +12,7 @@ from pe_agents.errors import ConfigError, one_line
 
 Wrapper = Callable[[gymnasium.Env], gymnasium.Env]
 # A wrapper, its dotted path, or either with its arguments.
-WrapperSource = Wrapper | str | tuple[Wrapper | str, Mapping[str, Any]]
+WrapperSource = Wrapper | str | Sequence[Wrapper | str | Mapping[str, Any]]
 
 MASK_INFO = "pe_agents_action_mask"
 
@@ -84,20 +81,3 @@ class ActionMasks(gymnasium.Wrapper):
         if not mask.any():
             raise ValueError("the action mask allows no action, but the episode has not terminated")
         return {**info, MASK_INFO: mask.astype(bool)}
-
-
-class Guard(gymnasium.Wrapper):
-    """Protects each copy from two hazards of vector environments."""
-
-    def __init__(self, env: gymnasium.Env, main_process: int) -> None:
-        super().__init__(env)
-        if os.getpid() != main_process:
-            # Ctrl-C reaches workers too, and they must outlive the run's last chunk.
-            for number in (signal.SIGINT, signal.SIGTERM):
-                signal.signal(number, signal.SIG_IGN)
-
-    def step(self, action: Any) -> tuple:
-        observation, reward, terminated, truncated, info = self.env.step(action)
-        if terminated or truncated:  # The reset that follows may reuse the array.
-            observation = copy.deepcopy(observation)
-        return observation, reward, terminated, truncated, info

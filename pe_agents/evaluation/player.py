@@ -17,7 +17,8 @@ from pe_agents.config import loading
 from pe_agents.config.settings import EnvironmentSource, Evaluation, Experiment, Schedule
 from pe_agents.envs import Environment, TensorEnvironment
 from pe_agents.envs.random_play import first_actions
-from pe_agents.errors import ConfigError, one_line, require_number
+from pe_agents.envs.spaces import require_batch
+from pe_agents.errors import ConfigError, EnvironmentFault, one_line, require_number
 from pe_agents.evaluation import saved_model
 from pe_agents.replay import Layout, Replay, RingReplay
 
@@ -72,6 +73,8 @@ class Player:
     def require_hosted(self) -> None:
         if self.has_compiled_env:
             raise ConfigError(f"{self.env.name} runs compiled with its learner, without actors")
+        if self.env.normalization is not None:
+            raise ConfigError("actors cannot share the statistics of NormalizeObservation")
 
     def policy(self, env: Environment, algorithm: Algorithm | None = None) -> ExportablePolicy:
         specs = (env.time_step_spec(), env.action_spec())
@@ -89,13 +92,27 @@ class Player:
             algorithm = self._algorithm(_unused_replay, mixed_precision=False)
             algorithm.network.set_weights(self.algorithm.network.get_weights())
         signatures = self.policy(self.env, algorithm).signatures(self.env.first_action)
-        saved_model.write(algorithm.network.weights, signatures, path)
+        if self.env.normalization is not None and self.env.normalization.is_last:
+            signatures = {
+                k: saved_model.after(self.env.normalization, x) for k, x in signatures.items()
+            }
+        saved_model.write(self.trained_state(algorithm), signatures, path)
+
+    def trained_state(self, algorithm: Algorithm | None = None) -> dict[str, Any]:
+        """All that playing needs, by its name in checkpoints and exports alike."""
+        state = {"weights": list((algorithm or self.algorithm).network.weights)}
+        if self.env.normalization is not None:
+            state["observation_statistics"] = self.env.normalization.statistics
+        return state
 
     def evaluation_env(self, episodes: int) -> Environment:
         compiled = self.has_compiled_env
         limit = _MAX_COMPILED_EVALUATION_ENVS if compiled else _MAX_HOSTED_EVALUATION_ENVS
         source = self.evaluation.environment or self.experiment.environment
-        return self._environment(source, min(episodes, limit))
+        env = self._environment(source, min(episodes, limit))
+        if self.env.normalization is not None:
+            env.follow(self.env.normalization)
+        return env
 
     def _algorithm(
         self, make_replay: Callable[[Layout], Replay], mixed_precision: bool
@@ -103,6 +120,7 @@ class Player:
         experiment, schedule, env = self.experiment, self.schedule, self.env
         optimizer = experiment.optimizer()
         require_number("the optimiser's learning_rate", float(optimizer.learning_rate))
+        require_batch("Schedule.batch_size", schedule.batch_size, env.time_step_spec().observation)
         layout = Layout(
             env.time_step_spec().observation,
             experiment.replay_capacity,
@@ -136,7 +154,7 @@ class Player:
             in_compiled_loop=self.has_compiled_env,
             prefetch=not self.has_compiled_env and _or_default(experiment.prefetch, self.on_gpu),
         )
-        with runtime.precision(mixed_precision):
+        with runtime.precision(mixed_precision), runtime.seeded_layers():
             algorithm = experiment.agent(setup)
         if not isinstance(algorithm, Algorithm):
             raise ConfigError(f"Experiment.agent must build an Algorithm, not {algorithm!r}")
@@ -159,6 +177,8 @@ class Player:
             env = source(batch_size=batch_size, seed=self.experiment.seed)
         self.resources.callback(env.close)
         _try_one_step(env, self.experiment.action_masks)
+        if env.normalization is not None:
+            env.normalization.forget()
         return env
 
 
@@ -176,6 +196,8 @@ def _try_one_step(env: Environment, use_masks: bool) -> None:
         elif env.offers_action_masks():
             advice = f". {UNUSED_MASKS}"
         env.advance(first_actions(env, time_step))
+    except EnvironmentFault as fault:
+        raise ConfigError(f"at its first step, {fault}{advice}") from fault
     except Exception as error:
         cause = f"{one_line(error)}{advice}"
         raise ConfigError(f"{env.name} fails at its first step: {cause}") from error

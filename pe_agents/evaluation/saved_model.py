@@ -1,19 +1,51 @@
 """The export: a SavedModel that needs only TensorFlow to load."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 import tensorflow as tf
 
 from pe_agents.agents.policies import Signatures
-from pe_agents.runs import files
+from pe_agents.errors import ConfigError, one_line
+from pe_agents.runs import checksums, files
 
 WEIGHTS = Path("variables", "variables")  # A checkpoint inside every SavedModel.
+_PYTHON_OPS = {"EagerPyFunc", "PyFunc", "PyFuncStateless"}
 
 
-def write(weights: Sequence[tf.Variable], signatures: Signatures, path: Path) -> None:
-    # Only the weights are attached: Keras' own layers would need Keras to load.
+def write(state: Mapping[str, Any], signatures: Signatures, path: Path) -> None:
+    # Only variables are attached: Keras' own layers would need Keras to load.
     root = tf.Module()
-    root.weights = list(weights)
+    for name, item in state.items():
+        setattr(root, name, item)
+    for signature in signatures.values():
+        graph = signature.graph.as_graph_def()
+        nodes = [*graph.node, *(node for f in graph.library.function for node in f.node_def)]
+        if _PYTHON_OPS & {node.op for node in nodes}:  # It would be saved, and then fail to run.
+            raise ConfigError("an export cannot call Python, as tf.py_function does")
     with files.replacing(path) as partial:
         tf.saved_model.save(root, str(partial), signatures=signatures)
+        checksums.record(partial)
+
+
+def after(prepare: Callable[[tf.Tensor], tf.Tensor], signature: Any) -> Any:
+    """The signature, with its `observation` passed through `prepare` first."""
+
+    @tf.function(autograph=False)
+    def serve(**named: tf.Tensor) -> dict[str, tf.Tensor]:
+        return signature(**named | {"observation": prepare(named["observation"])})
+
+    return serve.get_concrete_function(**signature.structured_input_signature[1])
+
+
+def damage(path: Path) -> str | None:
+    """What is wrong with an export, if anything is."""
+    if checksums.are_recorded(path) or not path.is_dir():
+        return checksums.damage(path)
+    try:
+        with files.readable_by_tensorflow(path) as readable:
+            tf.saved_model.load(str(readable))
+    except Exception as error:
+        return f"{path} cannot be loaded: {one_line(error)[:300]}"
+    return None

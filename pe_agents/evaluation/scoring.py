@@ -8,6 +8,7 @@ import numpy as np
 from pe_agents.agents.policies import SeededPolicy
 from pe_agents.drivers import make_driver
 from pe_agents.envs import Environment
+from pe_agents.errors import EnvironmentFault
 
 Scores = dict[str, np.ndarray]  # Each score, and "length", of each episode.
 
@@ -43,6 +44,10 @@ class Evaluator:
         while (played < quotas).any():
             between_chunks()
             chunk = driver.advance(np.zeros(driver.max_ticks, int))
+            if not np.isfinite(chunk.totals["return"]).all():
+                raise EnvironmentFault(
+                    f"{driver.env.name} gives a NaN or infinite reward in evaluation"
+                )
             episode = played + np.cumsum(chunk.ended, axis=0) - 1
             ticks, envs = np.nonzero(chunk.ended & (episode < quotas))
             for name, totals in chunk.totals.items():

@@ -1,6 +1,7 @@
 """Using a run's weights: evaluation and export."""
 
 import contextlib
+import json
 import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -8,14 +9,14 @@ from pathlib import Path
 import tensorflow as tf
 
 from pe_agents import seeds, zoo
-from pe_agents.config import gin_text, loading
+from pe_agents.config import gin_text, loading, stored
 from pe_agents.config.request import as_strings
 from pe_agents.errors import ConfigError, one_line, require_integer
 from pe_agents.evaluation import saved_model, video
 from pe_agents.evaluation.player import Player
 from pe_agents.evaluation.scoring import Evaluator, Scores
-from pe_agents.runs import files
-from pe_agents.runs.folder import MODEL, RunFolder
+from pe_agents.runs import checksums, files
+from pe_agents.runs.folder import MODEL, PROGRESS, RunFolder
 
 _TRAINING_ONLY = ("Exploration.", "Prioritization.", "Schedule.", "Rules.acting", "Rules.target")
 
@@ -64,8 +65,8 @@ def export(run: Path, output: Path) -> None:
         raise ConfigError(f"{output} exists already: export to a new folder")
     folder, output = zoo.find(run), output.resolve()
     with loading.as_config_errors():
-        if _has_export(folder):  # Copying needs neither the environment nor its module.
-            with files.replacing(output) as partial:
+        if _latest_weights(folder).is_relative_to(folder.policy):
+            with files.replacing(output) as partial:  # This needs no environment, nor its module.
                 shutil.copytree(folder.policy, partial)
         else:
             with loaded(run, ()) as player:
@@ -76,30 +77,48 @@ def export(run: Path, output: Path) -> None:
 def loaded(run: Path, bindings: Sequence[str]) -> Iterator[Player]:
     """The run's agent with its latest weights, under its config and then `bindings`."""
     folder = zoo.find(run)
-    weights = _latest_weights(folder)
+    weights, own = _latest_weights(folder), gin_text.bound_values((), bindings)
+    former = [x for x in stored.former_bindings(folder) if x.partition(" ")[0] not in own]
     # The device that trained the run need not exist here, and its export is in float32.
     bindings = ["Experiment.device = None", "Experiment.mixed_precision = False", *bindings]
-    with loading.loaded([folder.config], bindings), contextlib.ExitStack() as resources:
+    with loading.loaded([folder.config], bindings, former), contextlib.ExitStack() as resources:
         with loading.as_config_errors():
             player = Player(resources)
-            checkpoint = tf.train.Checkpoint(weights=list(player.algorithm.network.weights))
-            try:
-                checkpoint.read(str(weights)).expect_partial().assert_existing_objects_matched()
-            except ValueError as error:
-                raise ConfigError(
-                    "these bindings change the network's shapes, so its weights do not fit. Only "
-                    f"an equivariant network plays other numbers of arms ({one_line(error)})"
-                ) from error
+            _read(weights, player)
         yield player
 
 
-def _has_export(folder: RunFolder) -> bool:
-    return folder.read_summary()["finished"] and folder.policy.is_dir()
+def _read(weights: Path, player: Player) -> None:
+    with files.readable_by_tensorflow(weights.parent) as readable:
+        prefix = str(readable / weights.name)
+        try:
+            held = tf.train.CheckpointView(prefix).children(0)
+            state = {name: item for name, item in player.trained_state().items() if name in held}
+            tf.train.Checkpoint(**state).read(
+                prefix
+            ).expect_partial().assert_existing_objects_matched()
+        except tf.errors.OpError as error:
+            raise ConfigError(f"{weights} cannot be read: {one_line(error)[:300]}") from error
+        except ValueError as error:
+            raise ConfigError(
+                "these bindings change the network's shapes, so its weights do not fit. Only "
+                f"an equivariant network plays other numbers of arms ({one_line(error)})"
+            ) from error
 
 
 def _latest_weights(folder: RunFolder) -> Path:
-    if _has_export(folder):
+    """A finished run's are in its export, and also in its last checkpoint."""
+    summary, saved = folder.read_summary(), folder.complete_checkpoints()
+    damage = saved_model.damage(folder.policy) if summary["finished"] else None
+    if summary["finished"] and not damage:
         return folder.policy / saved_model.WEIGHTS
-    if saved := folder.complete_checkpoints():
-        return saved[-1] / MODEL
-    raise ConfigError(f"{folder.path} has no checkpoint and no export yet")
+    if not saved:
+        raise ConfigError(
+            f"{damage or f'{folder.path} has no export yet'}, and there is no checkpoint"
+        )
+    if fault := checksums.damage(saved[-1]):
+        raise ConfigError(f"{fault}: launch.train can resume from an earlier checkpoint")
+    steps = json.loads((saved[-1] / PROGRESS).read_text())["progress"]["env_steps"]
+    if damage and steps != summary["env_steps"]:
+        raise ConfigError(f"{damage}, and its checkpoint is gone: launch.train can train it again")
+    return saved[-1] / MODEL

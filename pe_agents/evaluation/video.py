@@ -1,5 +1,6 @@
 """The start of one of a policy's episodes, as a GIF."""
 
+import math
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from pe_agents.evaluation.player import Player
 from pe_agents.runs import files
 
 MAX_STEPS = 5_000  # Pillow holds all of a GIF's pictures in memory.
+_SMALLEST_SIDE = 200  # In pixels, for the longer one.
 
 
 def require_valid(path: Path, steps: int) -> None:
@@ -41,7 +43,7 @@ def write(player: Player, seed: int, path: Path, steps: int) -> None:
         outcome, time_step, _ = checked_step(env, action)
         if pictures and outcome.step_type[0] == StepType.LAST:
             break  # The camera would show the next episode.
-        pictures.append(Image.fromarray(camera.follow(action)).quantize())
+        pictures.append(_picture(camera.follow(action)))
 
     # A GIF counts in hundredths of a second, and browsers slow a single one down.
     duration = 10 * max(round(100 / camera.steps_per_second), 2)
@@ -49,3 +51,11 @@ def write(player: Player, seed: int, path: Path, steps: int) -> None:
         pictures[0].save(
             partial, "GIF", append_images=pictures[1:], save_all=True, duration=duration, loop=0
         )
+
+
+def _picture(frame: np.ndarray) -> Image.Image:
+    if frame.dtype.kind == "f" and frame.max() <= 1:  # As MinAtar's are.
+        frame = 255 * frame
+    zoom = math.ceil(_SMALLEST_SIDE / max(frame.shape[:2]))
+    pixels = np.uint8(frame.clip(0, 255).round()).repeat(zoom, axis=0).repeat(zoom, axis=1)
+    return Image.fromarray(pixels).quantize()

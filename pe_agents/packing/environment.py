@@ -1,16 +1,16 @@
 """Online bin packing as a compiled environment."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import gin
 import numpy as np
 import tensorflow as tf
 from tf_agents.specs import tensor_spec
 
+from pe_agents.annotations import Count, Range, checked
 from pe_agents.envs import Effect, TensorEnvironment
 from pe_agents.envs.draws import Choices
-from pe_agents.errors import require_bool, require_integer
 from pe_agents.packing.observation import View
 from pe_agents.packing.sizes import distribution
 from pe_agents.rules.selection import best, is_chosen, value_of
@@ -26,6 +26,7 @@ class Packing(NamedTuple):
 
 
 @gin.configurable(module="pe_agents", denylist=["batch_size", "seed"])
+@checked
 class BinPacking(TensorEnvironment[Packing]):
     """An action picks the room of the bin that takes the item; action 0 opens a new one.
 
@@ -47,16 +48,13 @@ class BinPacking(TensorEnvironment[Packing]):
         self,
         batch_size: int = 1,
         seed: int = 0,
-        capacity: int = 150,
-        sizes: str | Sequence[int] = "or",
-        num_items: int | Sequence[int] = 120,
-        slots: int = 32,
-        countdown: int = 64,
+        capacity: Annotated[int, Range(1, 2**24)] = 150,  # Whole in float32.
+        sizes: str | Sequence[Count] = "or",
+        num_items: Count | Sequence[Count] = 120,
+        slots: Annotated[int, Range(2, 1_000)] = 32,
+        countdown: Count = 64,
         shows_counts: bool = True,
     ) -> None:
-        require_integer("BinPacking.slots", slots, minimum=2, maximum=10_000)
-        require_integer("BinPacking.countdown", countdown)
-        require_bool("BinPacking.shows_counts", shows_counts)
         self._sizes = distribution(sizes, capacity)
         self._lengths = Choices("BinPacking.num_items", num_items)
         self._capacity, self._slots = float(capacity), slots

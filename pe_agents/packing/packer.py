@@ -13,10 +13,11 @@ from pathlib import Path
 import numpy as np
 
 from pe_agents import runtime, zoo
-from pe_agents.config import gin_text
+from pe_agents.config import gin_text, stored
 from pe_agents.errors import ConfigError
 from pe_agents.packing.heuristics import HEURISTICS, OpenBins, Size
 from pe_agents.packing.sizes import distribution
+from pe_agents.runs import checksums, files
 
 _HARMLESS_DISTANCE = 0.05
 _ONE_IN_A_THOUSAND = 1.95  # Of Kolmogorov's distribution.
@@ -80,7 +81,7 @@ class _Learned:
         summary = folder.read_summary()
         if summary["environment"] != "BinPacking" or not summary["finished"]:
             raise ConfigError(f"{path} is not a finished run on BinPacking")
-        bound = gin_text.bound_values([folder.config])
+        bound = stored.bound_values(folder)
         settings = {}
         for name in summary["environment_settings"]:
             value = bound[name]  # A macro's name, if it begins with %.
@@ -97,7 +98,10 @@ class _Learned:
         from pe_agents.packing.observation import View
 
         view = View(*(settings[name] for name in View._fields))
-        self._export = tf.saved_model.load(str(folder.policy))
+        if damage := checksums.damage(folder.policy):
+            raise ConfigError(f"{damage}: launch.train writes it again")
+        with files.readable_by_tensorflow(folder.policy) as readable:
+            self._export = tf.saved_model.load(str(readable))
         serve = self._export.signatures["serving_default"]
         if serve.structured_input_signature[1]["bins"].shape[1] is not None:
             raise ConfigError(f"{path} takes a fixed number of bins: pack needs a set_network")

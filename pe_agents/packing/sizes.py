@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pe_agents.errors import ConfigError, require_integer, require_number
+from pe_agents.errors import ConfigError, require_number
 
 _RARE = 0.01
 
@@ -32,15 +32,12 @@ class Sizes(NamedTuple):
 
 def distribution(sizes: str | Sequence[int], capacity: int) -> Sizes:
     """OR-Library's ("or"), FunSearch's ("weibull"), or that of a list of past sizes."""
-    require_integer("BinPacking.capacity", capacity, maximum=2**24)  # Whole in float32.
     if sizes == "or":
         found = Sizes(np.arange(20, 101), np.arange(1, 82) / 81)
     elif sizes == "weibull":  # ⌊Weibull(scale 45, shape 3)⌋, within 1 to 100.
         values = np.arange(1, 101)
         found = Sizes(values, np.append(1 - np.exp(-(((values[:-1] + 1) / 45) ** 3)), 1))
     elif isinstance(sizes, list | tuple) and sizes:
-        for size in sizes:
-            require_integer("each of BinPacking.sizes", size)
         values, counts = np.unique(sizes, return_counts=True)
         found = Sizes(values, counts.cumsum() / len(sizes))
     else:

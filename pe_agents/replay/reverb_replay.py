@@ -34,6 +34,13 @@ _ITEM_BYTES = 1_350  # What Reverb needs for an item besides its frame, as measu
 Result = TypeVar("Result")
 
 
+def obstacle() -> str | None:
+    """Why Reverb cannot be the default here, if it cannot."""
+    if not AVAILABLE:
+        return "Reverb is not installed"
+    return None if reverb_server.can_keep_to_loopback() else "Reverb cannot be kept to loopback"
+
+
 def require_available() -> None:
     if not AVAILABLE:
         raise ConfigError("Reverb is not installed: it runs only on Linux x86-64")
@@ -78,6 +85,8 @@ class ReverbReplay(Replay):
         )
         self._resources.callback(self.server.stop)
         self.connect(f"{reverb_server.HOST}:{self.server.port}")
+        for other in self._other_tables:  # What a checkpoint has of them is an earlier learner's.
+            self._client.reset(other.name)
 
     def connect(self, address: str) -> None:
         """Uses the server at `address`. An actor calls this in place of `open`."""

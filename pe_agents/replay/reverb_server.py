@@ -23,6 +23,11 @@ def start(
     everywhere: bool = False,
 ) -> reverb.Server:
     """Serves `tables`, or those in the checkpoint `saved`. New checkpoints go to `workspace`."""
+    if not everywhere and not can_keep_to_loopback():
+        raise ConfigError(
+            "Reverb cannot be kept to loopback here, which before Linux 5.7 needs CAP_NET_RAW: "
+            "bind Experiment.replay=@RingReplay"
+        )
     bypass_proxy(HOST)
     checkpointer = reverb.checkpointers.DefaultCheckpointer(
         str(workspace), fallback_checkpoint_path=saved and str(saved)
@@ -39,6 +44,15 @@ def start(
             'use --gin_param="Experiment.replay=@RingReplay"'
         ) from error
     return server
+
+
+def can_keep_to_loopback() -> bool:
+    try:
+        with socket.socket() as probe:
+            _bind_to_loopback(probe)
+    except OSError:
+        return False
+    return True
 
 
 def bypass_proxy(host: str) -> None:
@@ -70,10 +84,14 @@ def _restrict_to_loopback(port: int) -> None:
         raise OSError("its socket was not found")
     for listener in listeners:
         with socket.socket(fileno=os.dup(listener.fd)) as duplicate:
-            duplicate.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")
+            _bind_to_loopback(duplicate)
     for peer in (c.raddr.ip for c in _sockets_on(port) if c.raddr):
         if not ipaddress.ip_address(peer.removeprefix("::ffff:")).is_loopback:
             raise OSError(f"{peer} connected while it started")
+
+
+def _bind_to_loopback(own: socket.socket) -> None:
+    own.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")
 
 
 def _sockets_on(port: int) -> list:

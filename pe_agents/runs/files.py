@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shutil
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -52,3 +53,12 @@ def replacing(path: Path) -> Iterator[Path]:
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as partial:
         partial.write_text(text, encoding="utf-8")
+
+
+@contextlib.contextmanager
+def readable_by_tensorflow(folder: Path) -> Iterator[Path]:
+    """Another name for `folder`. TensorFlow reads a checkpoint's path as a glob pattern."""
+    with tempfile.TemporaryDirectory() as scratch:
+        link = Path(scratch, folder.name)
+        link.symlink_to(folder.resolve())
+        yield link

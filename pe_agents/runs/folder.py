@@ -14,7 +14,16 @@ from pe_agents.runs import files
 
 FORMAT_VERSION = 2
 MODEL = "model"  # The prefix of the variables' files in a checkpoint.
+PROGRESS = "progress.json"  # A checkpoint's counters.
 _LOCK = ".lock"
+_IN_EVERY_SUMMARY = {
+    "name": object,
+    "environment": str,
+    "seed": int,
+    "steps": int,
+    "env_steps": int,
+    "finished": bool,
+}
 
 
 class RunFolder:
@@ -44,10 +53,15 @@ class RunFolder:
                 f"{self.path} has format {summary['format_version']}, but this version reads "
                 f"formats up to {FORMAT_VERSION}: upgrade pe-agents"
             )
+        for name, kind in _IN_EVERY_SUMMARY.items():
+            if name not in summary or not isinstance(summary[name], kind):
+                raise ConfigError(f'{self.summary} is damaged: it has no proper "{name}"')
         return summary
 
     def write_summary(self, summary: dict[str, Any]) -> None:
-        text = json.dumps({"format_version": FORMAT_VERSION, **summary}, indent=2)
+        # JSON has no NaN.
+        valid = json.loads(json.dumps(summary), parse_constant=lambda _: None)
+        text = json.dumps({"format_version": FORMAT_VERSION, **valid}, indent=2)
         files.write_text(self.summary, text + "\n")
 
     def complete_checkpoints(self) -> list[Path]:
@@ -83,4 +97,7 @@ class RunFolder:
         if self.path.is_dir() and not self.exists():
             ours = {_LOCK, self.summary.name + files.PARTIAL}
             if any(entry.name not in ours for entry in self.path.iterdir()):
-                raise ConfigError(f"{self.path} is not empty and not a run: pick another root_dir")
+                raise ConfigError(
+                    f"{self.path} is not empty and not a run, since it has no summary.json: "
+                    "pick another root_dir"
+                )

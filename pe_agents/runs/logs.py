@@ -3,10 +3,12 @@
 import csv
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from pe_agents.runs import files
+from pe_agents.errors import ConfigError
+from pe_agents.runs import checksums, files
 from pe_agents.runs.folder import RunFolder
 
 
@@ -45,6 +47,9 @@ class Logs:
             files.sync(path)
         return {self._key(path): path.stat().st_size for path in self._files()}
 
+    def checksums(self) -> dict[str, int]:
+        return {x.name: checksums.of(x) for x in (self._folder.metrics, self._folder.episodes)}
+
     def _files(self) -> list[Path]:
         folder = self._folder
         paths = [folder.metrics, folder.episodes, *folder.tensorboard.glob("events.out.*")]
@@ -52,6 +57,46 @@ class Logs:
 
     def _key(self, path: Path) -> str:
         return path.relative_to(self._folder.path).as_posix()
+
+
+def damage(folder: RunFolder, summary: Mapping[str, Any]) -> dict[Path, str]:
+    """What is wrong with each log of a finished run: it must end where the summary does."""
+    (_, last_row), (episodes, _) = _ending(folder.metrics), _ending(folder.episodes)
+    is_whole = {
+        folder.metrics: last_row == summary["env_steps"],
+        folder.episodes: episodes is not None and episodes == summary.get("episodes", episodes),
+    }
+    return {x: f"{x} is missing, cut short or damaged" for x in is_whole if not is_whole[x]}
+
+
+def _ending(path: Path) -> tuple[int | None, float | None]:
+    """A log's number of rows and its last step, if every row is whole."""
+    try:
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            header, count, steps = next(rows := filter(any, csv.reader(file))), 0, "0"
+            column = header.index("env_steps")
+            for row in rows:
+                if len(row) != len(header):
+                    return None, None
+                count, steps = count + 1, row[column]
+        return count, float(steps)
+    except (OSError, csv.Error, ValueError, StopIteration):
+        return None, None
+
+
+def require_as_synced(folder: RunFolder, sizes: Mapping[str, int], sums: Mapping[str, int]) -> None:
+    """Rows must not be added to a log that has been cut short, or saved by another program."""
+    for path in (folder.metrics, folder.episodes):
+        if path.exists() and (size := sizes.get(path.name)):
+            with path.open("rb") as file:
+                file.seek(size - 2)
+                ending = file.read(2)  # All that format 1 can be checked by.
+            found = checksums.of(path, size)
+            if ending[1:] != b"\n" or ending == b"\r\n" or sums.get(path.name, found) != found:
+                raise ConfigError(
+                    f"{path} is not as its run wrote it: restore it, or move it away to go on "
+                    "with a new log"
+                )
 
 
 class _Table:

@@ -39,6 +39,16 @@ def idle_settings(agent: str) -> tuple[str, ...]:
     return _IDLE_SETTINGS.get(agent, ())
 
 
+def former_bindings(stored: Mapping[str, Any]) -> list[str]:
+    """Bindings that keep the meaning of a stored config, given what it binds."""
+    former = []
+    if stored.get("cnn_torso.leading_channels", 4) == 4:  # Format 1 took no more channels first.
+        former.append("cnn_torso.leading_channels = 4")
+    if stored.get("Rules.evaluation") == "@swarm_actions":  # It had no target network to cover.
+        former.append("Rules.evaluation = @greedy_actions")
+    return former
+
+
 def locate(items: Mapping[str, Any], stored: ObjectGraph, format_version: int) -> dict[str, Any]:
     """The items that a checkpoint holds, by their paths in it."""
     if format_version == 1:

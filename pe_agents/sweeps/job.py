@@ -12,6 +12,7 @@ from pathlib import Path
 from pe_agents import signals
 from pe_agents.config.request import Request
 from pe_agents.errors import ConfigError
+from pe_agents.runs import checksums
 from pe_agents.runs.folder import RunFolder
 
 _THREAD_VARIABLES = ("TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS", "OMP_NUM_THREADS")
@@ -30,9 +31,11 @@ class Job:
 
     def is_finished(self) -> bool:
         """In any doubt it is not: `launch.train` then decides, and says why."""
+        folder = RunFolder(self.working_dir / self.folder)
         with contextlib.suppress(ConfigError):
-            summary = RunFolder(self.folder).read_summary()
-            return summary["finished"] and summary["fingerprint"] == self.request.fingerprint()
+            summary = folder.read_summary()
+            is_same = summary.get("fingerprint") == self.request.fingerprint()
+            return summary["finished"] and is_same and not checksums.damage(folder.policy)
         return False
 
     def train(self, threads: int, check_signals: Callable[[], None]) -> str | None:
@@ -66,7 +69,10 @@ class Job:
         if process.returncode:
             last_line = path.read_text(errors="replace").strip().rpartition("\n")[2]
             return last_line.removeprefix("error: ") or f"exit status {process.returncode}"
-        return None
+        with contextlib.suppress(ConfigError):
+            if RunFolder(self.working_dir / self.folder).read_summary()["finished"]:
+                return None
+        return "it exited before its last step"
 
     def _command(self) -> list[str]:
         request = self.request

@@ -1,6 +1,8 @@
 """Putting a run together from the current gin configuration."""
 
 import contextlib
+import tempfile
+from pathlib import Path
 
 import tensorflow as tf
 
@@ -8,7 +10,7 @@ from pe_agents import seeds
 from pe_agents.config.request import Request
 from pe_agents.config.settings import Checkpoints, Logging
 from pe_agents.drivers import Driver, make_driver
-from pe_agents.errors import ConfigError
+from pe_agents.errors import ConfigError, one_line
 from pe_agents.evaluation.player import Player
 from pe_agents.evaluation.scoring import Evaluator
 from pe_agents.replay import Layout, Replay, ReverbReplay, RingReplay, reverb_replay
@@ -38,11 +40,24 @@ class Trainer(Player):
             self.jit_compile,
         )
 
+    def try_export(self) -> None:
+        """What the end of the run cannot do must be found before its start."""
+        with tempfile.TemporaryDirectory() as scratch:
+            try:
+                self.export(Path(scratch, "policy"))
+            except Exception as error:
+                raise ConfigError(
+                    f"the policy cannot be exported: {one_line(error)[:500]}"
+                ) from error
+
     @property
     def replay_name(self) -> str:
         if self.replay is None:
             return "none"
-        return type(self.replay).__name__ + ", prioritised" * bool(self.experiment.prioritization)
+        name = type(self.replay).__name__ + ", prioritised" * bool(self.experiment.prioritization)
+        is_chosen = self.experiment.replay or self.has_compiled_env
+        obstacle = None if is_chosen else reverb_replay.obstacle()
+        return f"{name}, since {obstacle}" if obstacle else name
 
     def _driver(self, request: Request) -> Driver:
         if not self.experiment.remote_actors:
@@ -68,7 +83,7 @@ class Trainer(Player):
                 f"Schedule.warmup_steps ({schedule.warmup_steps}), so warm-up steps would be lost"
             )
         compiled, seed = self.has_compiled_env, seeds.derive(experiment.seed, "replay")
-        default = ReverbReplay if reverb_replay.AVAILABLE and not compiled else RingReplay
+        default = ReverbReplay if not compiled and not reverb_replay.obstacle() else RingReplay
         # A hosted run's replay can be large, and its data comes from the host anyway.
         with tf.device(self.device if compiled else "CPU:0"):
             replay = (experiment.replay or default)(layout, seed)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -10,19 +11,28 @@ import tensorflow as tf
 from pe_agents import seeds
 from pe_agents.config.settings import Experiment
 from pe_agents.errors import ConfigError, RunError, one_line
-from pe_agents.runs import files
-from pe_agents.runs.folder import FORMAT_VERSION, MODEL, RunFolder
+from pe_agents.runs import checksums, files, logs
+from pe_agents.runs.folder import FORMAT_VERSION, MODEL, PROGRESS, RunFolder
 from pe_agents.training import state
 from pe_agents.training.assembly import Trainer
 from pe_agents.training.progress import Progress
 
 _REPLAY = "replay"
-_PROGRESS = "progress.json"
 _STEPS_ON_THEIR_WAY = 10_000
+# What reading a checkpoint without checksums may raise.
+_UNREADABLE = (
+    OSError,
+    RuntimeError,
+    ValueError,
+    LookupError,
+    TypeError,
+    AssertionError,
+    tf.errors.OpError,
+)
 
 
-def save(folder: RunFolder, trainer: Trainer, progress: Progress, logs: dict[str, int]) -> None:
-    """Adds a checkpoint, and then prunes old ones. `logs` holds the log files' sizes."""
+def save(folder: RunFolder, trainer: Trainer, progress: Progress, run_logs: logs.Logs) -> None:
+    """Adds a checkpoint, and then prunes old ones."""
     if not all(np.isfinite(weight).all() for weight in trainer.algorithm.network.get_weights()):
         raise RunError(f"the weights are NaN or infinite at step {progress.env_steps}")
     earlier = folder.complete_checkpoints()
@@ -36,50 +46,66 @@ def save(folder: RunFolder, trainer: Trainer, progress: Progress, logs: dict[str
             record = {
                 "format_version": FORMAT_VERSION,
                 "progress": dataclasses.asdict(progress),
-                "logs": logs,
+                "logs": run_logs.sync(),
+                "log_checksums": run_logs.checksums(),
             }
-            (partial / _PROGRESS).write_text(json.dumps(record, indent=2))
+            (partial / PROGRESS).write_text(json.dumps(record, indent=2))
+            checksums.record(partial)
     except (OSError, RuntimeError, tf.errors.OpError) as error:
         raise RunError(f"cannot write the checkpoint {path}: {one_line(error)}") from error
     for old in folder.complete_checkpoints()[: -trainer.checkpoints.keep]:
         files.discard(old)
 
 
-def start(folder: RunFolder, trainer: Trainer) -> tuple[Progress, dict[str, int]]:
-    """Readies `trainer` at the latest checkpoint, if any. Returns what `save` was given."""
+def start(
+    folder: RunFolder, trainer: Trainer, say: Callable[[str], None] = print
+) -> tuple[Progress, dict[str, int]]:
+    """Readies `trainer` at the latest sound checkpoint, if any. Also returns the logs' sizes."""
     for leftover in folder.checkpoints.glob(f"*{files.PARTIAL}"):
         files.remove(leftover)
     workspace = folder.checkpoints / f"{_REPLAY}{files.PARTIAL}"
-    saved = folder.complete_checkpoints()
-    if not saved:
-        _restart_episodes(trainer, 0)
-        if trainer.replay is not None:
-            trainer.replay.open(workspace)
-        return Progress(), {}
-    try:
-        return _restore(saved[-1], trainer, workspace)
-    except ConfigError:
-        raise  # A port in use says nothing against the checkpoint.
-    except (
-        OSError,
-        RuntimeError,
-        ValueError,
-        AssertionError,
-        tf.errors.OpError,
-    ) as error:
-        advice = f"; remove it to resume from {saved[-2].name}" if len(saved) > 1 else ""
-        raise RunError(f"cannot read {saved[-1]}: {one_line(error)[:300]}{advice}") from error
+    faults: dict[Path, str] = {}
+    for path in reversed(folder.complete_checkpoints()):
+        if damage := checksums.damage(path):
+            faults[path] = damage
+            continue
+        try:
+            restored = _restore(folder, path, trainer, workspace)
+        except ConfigError:
+            raise  # A port in use says nothing against the checkpoint.
+        except _UNREADABLE as error:
+            faults[path] = f"{path} cannot be read: {one_line(error)[:300]}"
+            if trainer.replay is not None:
+                trainer.replay.close()
+            continue
+        for damaged, fault in faults.items():
+            files.discard(aside := damaged.with_suffix(".damaged"))
+            damaged.rename(aside)
+            say(f"Warning: {fault}, so the run goes back to checkpoint {path.name}.")
+        return restored
+    if faults:
+        raise RunError(f"{next(iter(faults.values()))}, and no earlier checkpoint is sound")
+    _restart_episodes(trainer, 0)
+    if trainer.replay is not None:
+        trainer.replay.open(workspace)
+    return Progress(), {}
 
 
-def _restore(path: Path, trainer: Trainer, workspace: Path) -> tuple[Progress, dict[str, int]]:
-    record = json.loads((path / _PROGRESS).read_text())
+def _restore(
+    folder: RunFolder, path: Path, trainer: Trainer, workspace: Path
+) -> tuple[Progress, dict[str, int]]:
+    record = json.loads((path / PROGRESS).read_text())
     progress = Progress(**record["progress"])
+    logs.require_as_synced(folder, record["logs"], record.get("log_checksums", {}))
     # A TensorFlow environment is then overwritten by its saved state. Others have none.
     _restart_episodes(trainer, progress.env_steps)
-    state.read(trainer, path / MODEL, record.get("format_version", 1))
-    if trainer.replay is not None:
-        trainer.replay.open(workspace, path / _REPLAY)
-        _require_whole_replay(trainer.replay.size(), trainer.experiment, progress.env_steps)
+    with files.readable_by_tensorflow(path) as readable:
+        state.read(trainer, readable / MODEL, record.get("format_version", 1))
+        if trainer.replay is not None:
+            trainer.replay.open(workspace, readable / _REPLAY)
+            _require_whole_replay(trainer.replay.size(), trainer.experiment, progress.env_steps)
+    if trainer.env.normalization is not None:  # Its copies take the statistics at a restart.
+        _restart_episodes(trainer, progress.env_steps)
     return progress, record["logs"]
 
 

@@ -7,10 +7,14 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+import gin
 import numpy as np
 import tqdm
 
+from pe_agents import terminal
+from pe_agents.config import stored
 from pe_agents.errors import Interrupted
+from pe_agents.runs import files
 from pe_agents.runs.folder import RunFolder
 from pe_agents.runs.logs import Logs
 from pe_agents.training import checkpoints
@@ -25,22 +29,29 @@ class Loop:
     changes no result.
     """
 
-    def __init__(self, trainer: Trainer, folder: RunFolder, identity: dict[str, Any]) -> None:
+    def __init__(
+        self, trainer: Trainer, folder: RunFolder, identity: dict[str, Any], quiet: bool
+    ) -> None:
         """`identity` is the part of the summary that training does not change."""
         self._trainer = trainer
         self._folder = folder
         self._identity = identity
-        self.progress, self._log_sizes = checkpoints.start(folder, trainer)
+        self._quiet = quiet
+        self.progress, self._log_sizes = checkpoints.start(folder, trainer, terminal.printer(quiet))
         self._has_updated = False
 
-    def run(self, check_signals: Callable[[], None], quiet: bool) -> None:
+    def run(self, check_signals: Callable[[], None]) -> None:
         trainer = self._trainer
+        # Until the config is written, the summary must not vouch for it.
+        self._write_summary(finished=False)
+        files.write_text(self._folder.config, config := gin.operative_config_str())
+        self._identity["config_checksum"] = stored.checksum(config)
         self._write_summary(finished=False)
         self._logs = Logs(self._folder, *self._column_names(), self._log_sizes)
         self._tensorboard = TensorBoard(self._folder.tensorboard)
         self._started = time.monotonic() - self.progress.seconds
         self._saved = time.monotonic()
-        with contextlib.closing(self._tensorboard), self._progress_bar(quiet) as self._bar:
+        with contextlib.closing(self._tensorboard), self._progress_bar() as self._bar:
             try:
                 self._report_if_due(check_signals)
                 while not self._is_done():
@@ -118,7 +129,7 @@ class Loop:
     def _checkpoint(self) -> None:
         self.progress.seconds = time.monotonic() - self._started
         self._tensorboard.flush()
-        checkpoints.save(self._folder, self._trainer, self.progress, self._logs.sync())
+        checkpoints.save(self._folder, self._trainer, self.progress, self._logs)
         self._write_summary(finished=False)
         self._saved = time.monotonic()
 
@@ -154,7 +165,7 @@ class Loop:
         ]
         return metrics, ["env_steps", *driver.total_names]
 
-    def _progress_bar(self, quiet: bool) -> tqdm.tqdm:
+    def _progress_bar(self) -> tqdm.tqdm:
         steps = self._trainer.experiment.steps
         return tqdm.tqdm(
             total=steps,
@@ -165,5 +176,6 @@ class Loop:
             miniters=1,
             mininterval=0.2 if sys.stderr.isatty() else 30,  # Log files stay short.
             maxinterval=math.inf,
-            disable=quiet,
+            disable=self._quiet,
+            file=terminal.Output(sys.stderr),
         )

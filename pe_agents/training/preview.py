@@ -28,6 +28,7 @@ def describe(request: Request) -> str:
                 raise ConfigError(
                     f"{fault}{f'. {UNUSED_MASKS}' * trainer.ignores_masks}"
                 ) from fault
+        trainer.try_export()
         env, replay, actions = trainer.env, trainer.replay, trainer.env.action_spec()
         network, memory = trainer.algorithm.network, psutil.Process().memory_info().rss
         heads = f", {network.output_shape[1]} head(s)" if len(network.output_shape) == 3 else ""

@@ -13,11 +13,11 @@ from pe_agents.training.assembly import Trainer
 
 
 def items(trainer: Trainer) -> dict[str, Any]:
-    """By path. An export holds `weights` too, so either can be evaluated."""
+    """By path. An export holds the `trained_state` too, so either can be evaluated."""
     owners = {"algorithm": trainer.algorithm.state(), "driver": trainer.driver.state()}
     named = {f"{owner}/{name}": x for owner, state in owners.items() for name, x in state.items()}
     network = trainer.algorithm.network
-    return {"weights": list(network.weights), **hidden_state("network", network), **named}
+    return {**trainer.trained_state(), **hidden_state("network", network), **named}
 
 
 def write(trainer: Trainer, prefix: Path) -> None:

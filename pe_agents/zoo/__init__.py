@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from pe_agents.errors import ConfigError, suggestion
+from pe_agents.runs import files
 from pe_agents.runs.folder import RunFolder
 
 __all__ = ["load", "models"]
@@ -41,4 +42,5 @@ def load(name: str) -> Any:
         raise ConfigError(f"the zoo has no model {name}{suggestion(name, folders())}")
     import tensorflow as tf
 
-    return tf.saved_model.load(str(folders()[name].policy))
+    with files.readable_by_tensorflow(folders()[name].policy) as readable:
+        return tf.saved_model.load(str(readable))

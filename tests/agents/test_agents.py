@@ -6,10 +6,11 @@ import pytest
 import tensorflow as tf
 from tf_agents.agents.dqn.dqn_agent import DdqnAgent, DqnAgent
 from tf_agents.specs import BoundedTensorSpec
+from tf_agents.train import triggers
 from tf_agents.trajectories import PolicyStep, StepType, TimeStep, Transition, time_step_spec
 from tf_agents.utils import common
 
-from networks import multi_head_network
+from networks import individual_network, multi_head_network
 from pe_agents.agents import (
     EnsembleAgent,
     EvaluationPolicy,
@@ -20,6 +21,7 @@ from pe_agents.agents import (
     Setup,
 )
 from pe_agents.agents.dqn import stock_dqn
+from pe_agents.bandits import BernoulliBandit
 from pe_agents.replay import Layout, RingReplay
 from pe_agents.rules import greedy_actions, swarm_actions
 
@@ -203,3 +205,21 @@ def test_an_export_serves_a_subclasss_own_decision():
 
     serve = Contrary(*SPECS, make_agent().q_network).signatures(0)["serving_default"]
     assert serve(observation=tf.constant([[0.0, 1]]))["action"].numpy().tolist() == [2]
+
+
+def test_a_legacy_optimiser_trains_and_tf_agents_trigger_saves(tmp_path):
+    env = BernoulliBandit(batch_size=2, num_arms=3, horizon=5)
+    specs = env.time_step_spec(), env.action_spec()
+    q_network = QNetwork(specs[0].observation, specs[1], individual_network, num_heads=2)
+    agent = EnsembleAgent(*specs, q_network, keras.optimizers.legacy.Adam(), target_update_period=9)
+    before, time_step = q_network.model.get_weights()[0], env.reset()
+    step = agent.collect_policy.action(time_step, agent.collect_policy.get_initial_state(2))
+    agent.train(Transition(time_step, step._replace(state=()), env.step(step.action)))
+    assert (q_network.model.get_weights()[0] != before).any()
+
+    triggers.PolicySavedModelTrigger(str(tmp_path), agent, agent.train_step_counter, interval=1)
+    saved = tf.saved_model.load(str(tmp_path / "greedy_policy"))
+    seen = env.current_time_step()
+    np.testing.assert_array_equal(
+        saved.action(seen).action, agent.policy.decide(seen.observation)[0]
+    )

@@ -6,12 +6,14 @@ import pe_agents
 from pe_agents import ConfigError
 from pe_agents.analysis import tables
 from pe_agents.runs.folder import RunFolder
+from tests import helpers
 
 
 def write_run(root, name, env, seed, curve, finished=True, returns=(), **settings):
     folder = RunFolder(root / "runs" / str(len(list(root.glob("runs/*")))))
     folder.path.mkdir(parents=True)
     summary = {"name": name, "environment": env, "seed": seed, "finished": finished}
+    summary |= dict.fromkeys(["steps", "env_steps"], curve[-1][0])
     folder.write_summary(summary | {"environment_settings": settings})
     folder.metrics.write_text("env_steps,eval_return\n" + "".join(f"{s},{v}\n" for s, v in curve))
     folder.episodes.write_text("env_steps,return\n" + "".join(f"1,{r}\n" for r in returns))
@@ -41,7 +43,8 @@ def test_atari_scores_by_hand(tmp_path):
     assert "| Swarm | 0.75 (0.50, 1.00) |" in (tmp_path / "report/report.md").read_text()
     assert r"Swarm & 0.75 (0.50, 1.00) \\" in (tmp_path / "report/tables.tex").read_text()
     for name in ("curves", "aggregates", "improvement"):
-        assert matplotlib.image.imread(tmp_path / f"report/{name}.png").std() > 0
+        drawn = [pixels > 100 for pixels in helpers.colours(tmp_path / f"report/{name}.png")]
+        assert drawn == [name != "improvement", True, False]  # Double, Swarm, and no third.
 
 
 def test_other_environments_are_pooled_between_their_extremes(tmp_path):

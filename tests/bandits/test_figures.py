@@ -41,8 +41,15 @@ def test_the_three_figures_come_from_runs(tmp_path):
     # An equivariant network cannot tell untried arms apart.
     assert figures.draw(6, [runs / "1"], output, games=2).endswith("| 0.00 |")
     assert len(pd.read_csv(output / "figure6.csv")) == 200 * 10
-    for number in (4, 5, 6):
-        assert matplotlib.image.imread(output / f"figure{number}.png").std() > 0
+    # Figure 4 has the one agent, and figure 5 two baselines beside it.
+    assert [pixels > 500 for pixels in helpers.colours(output / "figure4.png")] == [
+        True,
+        False,
+        False,
+    ]
+    assert min(helpers.colours(output / "figure5.png")) > 500
+    picture = matplotlib.image.imread(output / "figure6.png")[..., :3]
+    assert (np.ptp(picture, axis=-1) > 0.2).mean() > 0.01  # Axes and text are grey.
 
     shutil.copytree(helpers.ROOT / "tests/fixtures/format1", runs / "others")
     with pytest.raises(pe_agents.ConfigError, match=r"eval_best_arm_share|different tasks"):

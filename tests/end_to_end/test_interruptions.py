@@ -4,7 +4,9 @@ import json
 import os
 import resource
 import signal
+import time
 
+import psutil
 import pytest
 
 import pe_agents
@@ -141,11 +143,59 @@ def test_an_atari_run_killed_in_mid_checkpoint_resumes_with_its_replay(tmp_path)
     assert logged == list(range(0, steps + 41, 20))
 
 
-def test_ctrl_c_spares_an_environments_worker_processes(tmp_path):
-    bindings = helpers.flags([*helpers.SMALL_GYM, "Gymnasium.asynchronous = True"])
-    arguments = ["--gin_file=swarm/gym.gin", *bindings, f"--root_dir={tmp_path}"]
-    process = helpers.start("train", *arguments, start_new_session=True)
+def start_tiny(folder, *bindings, steps=10**9, **options):
+    files = [f"--gin_file={name}" for name in helpers.TINY_FILES]
+    flags = helpers.flags([*helpers.TINY, *bindings])
+    return helpers.start(
+        "train", *files, *flags, f"--steps={steps}", f"--root_dir={folder}", **options
+    )
+
+
+def test_a_lost_terminal_costs_no_work_and_spares_an_environments_workers(tmp_path):
+    process = start_tiny(tmp_path, "Gymnasium.asynchronous = True", start_new_session=True)
+    process.stdout.close()
+    process.stderr.close()
     helpers.wait_until(lambda: logged_steps(tmp_path) >= 80, process)
-    os.killpg(process.pid, signal.SIGINT)
-    assert helpers.finish(process).returncode == 128 + signal.SIGINT
+    os.killpg(process.pid, signal.SIGHUP)
+    assert process.wait(100) == 128 + signal.SIGHUP
     assert checkpointed_steps(tmp_path) >= 80
+
+
+def test_a_second_signal_ends_a_hung_run_and_its_workers(tmp_path):
+    kwargs = {"what": "hang", "note": str(tmp_path / "hung")}
+    bindings = [
+        "Experiment.environment = 'tests.toy_envs:Mishap-v0'",
+        f"Gymnasium.kwargs = {kwargs}",
+    ]
+    process = start_tiny(tmp_path / "run", *bindings, "Gymnasium.asynchronous = True")
+    helpers.wait_until((tmp_path / "hung").exists, process)
+    workers = psutil.Process(process.pid).children()
+    try:
+        process.terminate()
+        time.sleep(2.5)  # Sooner, it would be taken for the first one's echo.
+        process.terminate()
+        assert process.wait(60) == 128 + signal.SIGTERM
+        assert len(workers) == 4
+        assert not any(worker.is_running() for worker in workers)
+    finally:
+        for leftover in [process, *filter(psutil.Process.is_running, workers)]:
+            leftover.kill()
+
+
+def test_a_finished_run_that_is_killed_while_it_trains_further_is_still_finished(tmp_path):
+    helpers.tiny(tmp_path, steps=15)
+    before = helpers.weights(tmp_path), helpers.rows(tmp_path)
+    process = start_tiny(tmp_path)
+    helpers.wait_until(lambda: logged_steps(tmp_path) > 16, process)
+    process.kill()
+    helpers.finish(process)
+    assert helpers.tiny(tmp_path, steps=15)["finished"]
+    assert (helpers.weights(tmp_path), helpers.rows(tmp_path)) == before
+
+
+def test_a_sweeps_run_that_exits_with_0_before_its_end_has_failed(tmp_path):
+    bindings = [*helpers.TINY, "Gymnasium.kwargs = {'what': 'vanish'}"]
+    bindings += [f"Sweep.configs = {{'A': {helpers.TINY_FILES}}}"]
+    bindings += ["Sweep.envs = ['tests.toy_envs:Mishap-v0']"]
+    outcomes = pe_agents.sweep((), bindings, root_dir=tmp_path)
+    assert list(outcomes.values()) == ["it exited before its last step"]

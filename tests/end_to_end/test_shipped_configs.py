@@ -15,7 +15,7 @@ FEW_GAMES = ["Evaluation.episodes = 2"]
 SMALL_TUNED = [*FEW_GAMES, "Schedule.warmup_steps = 0"]
 SMALL_RING = [*SMALL_ATARI, "Experiment.replay_capacity = 100"]
 SHORT_ROLLOUTS = [*FEW_GAMES, "Schedule.update_every_steps = 64", "Schedule.batch_size = 32"]
-NO_HIGHWAY = [*SMALL_GYM, "Experiment.environment = 'tests.toy_envs:PickLargest-v0'"]
+A_SET = [*SMALL_GYM, "Experiment.environment = 'tests.toy_envs:PickLargest-v0'"]
 STRONG = ["ensemble_dqn.prior_scale = 1", "ensemble_dqn.separate_networks = True"]
 # gin files, bindings, a batch of observations, and the shape of their Q-values.
 RUNS = [
@@ -33,8 +33,9 @@ RUNS = [
     (["swarm/gym.gin"], SMALL_GYM, VECTOR, (2, 5, 2)),
     (["swarm/gym.gin", "agents/prioritized.gin"], SMALL_GYM, VECTOR, (2, 5, 2)),
     (["q_lambda/gym.gin"], SHORT_ROLLOUTS, VECTOR, (2, 1, 2)),
-    (["sets/highway.gin"], NO_HIGHWAY, np.ones([2, 7, 2], np.float32), (2, 1, 4)),
-    (["sets/highway.gin", "sets/mlp.gin"], NO_HIGHWAY, np.ones([2, 4, 2], np.float32), (2, 1, 4)),
+    (["sets/swarm.gin"], A_SET, np.ones([2, 7, 2], np.float32), (2, 3, 4)),
+    (["sets/highway.gin"], A_SET, np.ones([2, 7, 2], np.float32), (2, 1, 4)),
+    (["sets/highway.gin", "sets/mlp.gin"], A_SET, np.ones([2, 4, 2], np.float32), (2, 1, 4)),
     (["swarm/deep_sea.gin"], [], np.int64([0, 11]), (2, 10, 2)),
     (["swarm/minatar.gin"], [*SMALL_GYM, *STRONG], np.zeros([2, 10, 10, 4], np.uint8), (2, 5, 3)),
 ]

@@ -1,4 +1,5 @@
 import ast
+import re
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ import tensorflow as tf
 import pe_agents
 from pe_agents import zoo
 from pe_agents.ab_tests import learned
+from pe_agents.config import gin_text
 from tests import helpers
 
 PAPER = {"pe_pooling": 0.812, "pe_individual": 0.788, "pe_attention": 0.672, "vanilla": 0.546}
@@ -14,9 +16,21 @@ PAPER = {"pe_pooling": 0.812, "pe_individual": 0.788, "pe_attention": 0.672, "va
 
 def test_the_models_are_listed_with_their_scores_and_are_small():
     listing = helpers.run("zoo").stdout
-    assert set(zoo.models()) == {"ab_test", "bandit", "bin_packing", "pong", *PAPER}
-    for name, model in zoo.models().items():
-        assert all(text in listing for text in (name, model["score"], model["command"]))
+    assert set(zoo.models()) == {
+        "ab_test",
+        "bandit",
+        "bin_packing",
+        "bin_packing_weibull",
+        "pong",
+        *PAPER,
+    }
+    entries = dict(entry.split(":", 1) for entry in re.split(r"\n(?=\w)", listing))
+    for name, score in PAPER.items():  # Which `test_the_papers_agents_reach_their_scores` measures.
+        assert f"{score}" in entries[name]
+    for name in zoo.models():
+        files = re.findall(r"--gin_file=(\S+)", entries[name])
+        made, stored = (gin_text.bound_values(x) for x in (files, [zoo.folders()[name].config]))
+        assert made["Experiment.network"] == stored["Experiment.network"]
         size = sum(path.stat().st_size for path in zoo.folders()[name].path.rglob("*"))
         assert size < (1e7 if name == "pong" else 1e6)
     with pytest.raises(pe_agents.ConfigError, match="did you mean bandit"):
@@ -66,4 +80,3 @@ def test_the_papers_agents_reach_their_scores(name):
     ]
     random_regret = scores["length"].mean() * (10 / 11 - 1 / 2)
     assert 1 - scores["regret"].mean() / random_regret == pytest.approx(PAPER[name], abs=0.05)
-    assert f"{PAPER[name]}" in zoo.models()[name]["score"]

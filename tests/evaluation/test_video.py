@@ -36,3 +36,13 @@ def test_a_video_shows_one_episode_and_replaces_nothing(tmp_path):
     ]:
         with pytest.raises(pe_agents.ConfigError, match=cause):
             pe_agents.evaluate(policy, video=path)
+
+
+def test_minatars_small_pictures_of_floats_become_large_enough_to_watch(tmp_path):
+    bindings = [*helpers.TINY, "Experiment.mixed_precision = False"]
+    env, gif = "MinAtar/Breakout-v1", tmp_path / "play.gif"
+    pe_agents.train(helpers.TINY_FILES, bindings, env=env, steps=2, root_dir=tmp_path / "run")
+    pe_agents.evaluate(tmp_path / "run", video=gif)
+    with Image.open(gif) as video:
+        assert video.size == (200, 200)
+        assert video.convert("L").getextrema() >= (0, 100)

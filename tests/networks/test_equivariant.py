@@ -155,3 +155,18 @@ def test_bad_arguments_are_named():
         Pooling(3, "median")
     with pytest.raises(ValueError, match="one row for each action"):
         networks.pooling_network(tf.TensorSpec([4]), 2)
+
+
+@pytest.mark.parametrize(
+    "kind", [networks.Individual, Pooling, networks.IndividualPooling, networks.SelfAttention]
+)
+def test_layers_honour_what_dense_does(kind, tmp_path):
+    options = {"kernel_initializer": keras.initializers.Ones(), "kernel_regularizer": "l2"}
+    layer = kind(2, activation=keras.layers.LeakyReLU(0.1), dtype="float64", **options)
+    model = keras.Sequential([keras.Input([None, 3], dtype="float64"), layer])
+    model.save(tmp_path / "model.keras")
+    loaded = keras.models.load_model(tmp_path / "model.keras")
+    outputs = loaded(-np.ones([1, 4, 3]))
+    assert outputs.dtype == loaded.weights[0].dtype == tf.float64
+    np.testing.assert_allclose(outputs, -0.6 if kind is networks.IndividualPooling else -0.3, 1e-6)
+    assert sum(loaded.losses) > 0

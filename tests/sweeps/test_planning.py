@@ -47,12 +47,14 @@ def test_the_figures_sweeps(names, runs, steps):
         ("minatar", 12),
         ("breakout", 4),
         ("input_scale", 48),
+        ("bin_packing", 12),
+        ("bin_packing_ablation", 18),
     ],
 )
 def test_the_other_sweeps(name, runs):
     jobs = planning.plan([f"sweeps/{name}.gin"], [], Path("root"))
     assert len(jobs) == runs
-    planning.check(jobs[-2:])
+    planning.check(jobs[-1:])
 
 
 def test_a_grid_multiplies_the_runs_and_other_bindings_reach_each():

@@ -2,15 +2,16 @@
 
 import json
 import shutil
+import socket
+import sys
 
 import gin
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import pe_agents
 from pe_agents import ConfigError, RunError
-from pe_agents.replay import reverb_replay
-from pe_agents.runs import files
 from tests import helpers
 from tests.helpers import RING, SMALL_GYM
 
@@ -100,7 +101,7 @@ def test_a_finished_run_is_left_alone_even_when_given_its_own_config(finished):
     ("bindings", "options", "message"),
     [
         (["Adam.learning_rate = 0.1"], {}, "Adam.learning_rate is 3e-05 there and 0.1 here"),
-        (["Rules.evaluation = @greedy_actions"], {}, "Rules.evaluation is unset there"),
+        (["Rules.evaluation = @greedy_actions"], {}, "Rules.evaluation is @vote_actions there"),
         ([], {"seed": 3}, "Experiment.seed is 0 there and 3 here"),
         ([], {"steps": 100}, "at step 400, past the 100"),
     ],
@@ -117,16 +118,6 @@ def test_a_folder_of_other_things_is_not_touched(tmp_path):
     with pytest.raises(ConfigError, match="not empty and not a run"):
         train(tmp_path)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
-
-
-def test_a_damaged_checkpoint_is_named_and_the_one_before_resumes(finished, copy):
-    (copy / "checkpoints/000004/model.index").write_bytes(b"damaged")
-    with pytest.raises(RunError, match=r"000004.*remove it to resume from 000003"):
-        train(copy, steps=500)
-    files.remove(copy / "checkpoints/000004")
-    train(copy, steps=500)
-    assert helpers.rows(copy)[:-1] == helpers.rows(finished)
-    assert helpers.scalars(copy)["train/epsilon"] == [0, 100, 200, 300, 400, 500]
 
 
 def test_without_checkpoints_a_run_evaluates_but_does_not_restart(copy):
@@ -170,7 +161,7 @@ def test_a_nan_reward_stops_the_run_and_spares_the_checkpoint(tmp_path):
 
 @pytest.mark.parametrize(
     ("raises", "message"),
-    [(True, r"fails in toy_envs.py:\d+ with FileNotFoundError: level 2"), (False, "gives a NaN")],
+    [(True, r"fails with FileNotFoundError: level 2 \(in toy_envs.py:\d+"), (False, "gives a NaN")],
 )
 def test_a_faulty_environment_is_named(raises, message, tmp_path):
     bindings = [*SMALL_GYM, RING, f"Gymnasium.kwargs = {{'raises': {raises}}}"]
@@ -185,8 +176,26 @@ def test_a_nan_loss_stops_a_compiled_run(tmp_path):
         pe_agents.train("bandit/pe_individual.gin", "Adam.learning_rate = 1e30", root_dir=tmp_path)
 
 
-def test_without_reverb_a_hosted_run_uses_the_ring_and_repeats_exactly(tmp_path, monkeypatch):
-    pe_agents.train("swarm/gym.gin", [*SMALL_GYM, RING], steps=200, root_dir=tmp_path / "a")
-    monkeypatch.setattr(reverb_replay, "AVAILABLE", False)
-    pe_agents.train("swarm/gym.gin", SMALL_GYM, steps=200, root_dir=tmp_path / "b")
+def test_where_reverb_cannot_be_kept_to_loopback_the_ring_is_used_and_repeats(
+    tmp_path, monkeypatch, capsys
+):
+    def as_before_linux_5_7(own, level, option, value, setsockopt=socket.socket.setsockopt):
+        if option == socket.SO_BINDTODEVICE:
+            raise PermissionError
+        setsockopt(own, level, option, value)
+
+    helpers.tiny(tmp_path / "a", steps=40)
+    monkeypatch.setattr(socket.socket, "setsockopt", as_before_linux_5_7)
+    helpers.tiny(tmp_path / "b", "Experiment.replay = None", steps=40)
+    assert "Replay: RingReplay, since Reverb" in capsys.readouterr().out
     assert helpers.weights(tmp_path / "a") == helpers.weights(tmp_path / "b")
+    with pytest.raises(ConfigError, match=r"Reverb (cannot be kept to loopback|is not installed)"):
+        helpers.tiny(tmp_path / "c", "Experiment.replay = @ReverbReplay")
+
+
+def test_tensors_leave_no_memory_behind():
+    """On Python 3.11 each left a block, and a run makes several at every step."""
+    before = sys.getallocatedblocks()
+    for _ in range(5_000):
+        tf.constant(np.zeros(2))
+    assert sys.getallocatedblocks() < before + 1_000

@@ -1,17 +1,21 @@
 """Simulated A/B/n tests: a fixed budget of trials, spent in batches."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import gin
 import tensorflow as tf
 import tensorflow_probability as tfp
 from tf_agents.specs import tensor_spec
 
+from pe_agents import limits
+from pe_agents.annotations import Count, Range, checked
 from pe_agents.envs.draws import Choices, LogUniform
 from pe_agents.envs.tensor_environment import Effect, TensorEnvironment
 
 PADDING = -1.0
+
+Arms = Annotated[int, Range(1, limits.ACTIONS)]
 
 
 class AbTestState(NamedTuple):
@@ -24,6 +28,7 @@ class AbTestState(NamedTuple):
 
 
 @gin.configurable(module="pe_agents", denylist=["batch_size", "seed"])
+@checked
 class AbTest(TensorEnvironment[AbTestState]):
     """A step plays one batch, and an action is each arm's share of it.
 
@@ -46,8 +51,8 @@ class AbTest(TensorEnvironment[AbTestState]):
         self,
         batch_size: int = 1,
         seed: int = 0,
-        num_arms: int | Sequence[int] = 4,
-        num_batches: int | Sequence[int] = 20,
+        num_arms: Arms | Sequence[Arms] = 4,
+        num_batches: Count | Sequence[Count] = 20,
         base_rate: Sequence[float] = (0.001, 0.5),
         spread: Sequence[float] = (0.02, 1.0),
         budget: Sequence[float] = (100, 10_000_000),

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
+from typing import Annotated
 
 import gin
 import keras
@@ -13,10 +14,12 @@ from tf_agents.typing import types
 from networks.splitting import Standing, noise_variance
 from pe_agents import seeds
 from pe_agents.ab_tests.learning.policy import SplitPolicy, network_input
-from pe_agents.errors import ConfigError, require_integer
+from pe_agents.annotations import Range, checked
+from pe_agents.errors import ConfigError
 
 
 @gin.configurable(module="pe_agents")
+@checked
 @dataclasses.dataclass(frozen=True)
 class Rollouts:
     """Plays a test out from its beliefs, in a way that can be differentiated.
@@ -31,13 +34,8 @@ class Rollouts:
             one for each width, which keeps that many arms. Padding would waste the work.
     """
 
-    steps: int = 10
-    widths: Sequence[int] = (50,)
-
-    def __post_init__(self) -> None:
-        require_integer("Rollouts.steps", self.steps, minimum=2)
-        for width in self.widths:
-            require_integer("Rollouts.widths", width, minimum=2)
+    steps: Annotated[int, Range(2)] = 10
+    widths: Sequence[Annotated[int, Range(2)]] = (50,)
 
     def loss(self, model: keras.Model, arms: tf.Tensor, rng: tf.random.Generator) -> tf.Tensor:
         """Minus the mean gain from `arms [tests, arms, 4]`, the input of `model`."""

@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 import reverb
 
-from pe_agents import runtime, signals
+from pe_agents import signals, terminal
 from pe_agents.config import loading
 from pe_agents.config.request import Request
 from pe_agents.drivers import HostedDriver
@@ -23,7 +23,7 @@ _MAX_WAITING_REPORTS = 8  # Enough to keep the learner busy. More would only be 
 
 def act(request: Request, server: str, wait_seconds: float, quiet: bool) -> int:
     """Plays until the learner has finished, and returns the number of steps played."""
-    say = runtime.printer(quiet)
+    say = terminal.printer(quiet)
     with loading.loaded(request.gin_files, request.bindings), contextlib.ExitStack() as resources:
         with loading.as_config_errors():
             player = Player(resources, ReverbReplay)

@@ -1,0 +1,115 @@
+"""The one check of settings against their annotations, which may state a range."""
+
+import collections.abc
+import dataclasses
+import functools
+import inspect
+import math
+import numbers
+import types
+import typing
+from collections.abc import Callable
+from typing import Annotated, Any, TypeVar
+
+from beartype.door import is_bearable
+
+from pe_agents.errors import ConfigError
+
+Part = TypeVar("Part", bound=Callable[..., Any])
+
+
+@dataclasses.dataclass(frozen=True)
+class Range:
+    low: float = -math.inf
+    high: float = math.inf
+
+    def __str__(self) -> str:
+        if self.high < math.inf:
+            return f" from {self.low:,} to {self.high:,}"
+        return f", at least {self.low:,}" if self.low > -math.inf else ""
+
+
+Count = Annotated[int, Range(1)]
+Whole = Annotated[int, Range(0)]
+Amount = Annotated[float, Range(0)]
+Share = Annotated[float, Range(0, 1)]
+
+_NUMBERS = {int: numbers.Integral, float: numbers.Real}
+_UNIONS = (typing.Union, types.UnionType)
+_WORDS = {
+    bool: "True or False",
+    int: "a whole number",
+    float: "a number",
+    str: "a quoted text",
+    type(None): "None",
+    collections.abc.Callable: "a @reference, without parentheses",
+    collections.abc.Mapping: "a {dict}",
+}
+
+
+def require(name: str, value: object, annotation: Any) -> None:
+    if not _fits(value, annotation):
+        raise ConfigError(f"{name} must be {_in_words(annotation)}, not {value!r}")
+
+
+@functools.cache
+def of_parameters(part: Callable[..., Any]) -> dict[str, Any]:
+    """Keras' parts have none, so there a default of True or False stands in."""
+    function = part.__init__ if inspect.isclass(part) else part  # type: ignore[misc]
+    parameters = inspect.signature(function).parameters
+    switches = {name: bool for name, x in parameters.items() if isinstance(x.default, bool)}
+    return switches | {
+        name: x.annotation for name, x in parameters.items() if x.annotation != x.empty
+    }
+
+
+def checked(part: Part) -> Part:
+    """Makes a class check the arguments of a caller in Python, as gin's bindings are."""
+    build, signature = part.__init__, inspect.signature(part.__init__)  # type: ignore[misc]
+
+    @functools.wraps(build)
+    def check_and_build(*args: Any, **kwargs: Any) -> None:
+        annotations = of_parameters(build)
+        for name, value in signature.bind(*args, **kwargs).arguments.items():
+            require(f"{part.__name__}.{name}", value, annotations.get(name, Any))
+        build(*args, **kwargs)
+
+    part.__init__ = check_and_build  # type: ignore[misc]
+    return part
+
+
+def _fits(value: Any, annotation: Any, limits: Range = Range()) -> bool:
+    """Beartype would look at one item of a list, take text for a list, and True for 1."""
+    origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
+    if origin is Annotated:
+        return _fits(value, *arguments)
+    if origin in _UNIONS:
+        return any(_fits(value, option) for option in arguments)
+    if origin is collections.abc.Sequence:
+        is_list = isinstance(value, collections.abc.Collection) and not isinstance(
+            value, str | dict
+        )
+        return is_list and all(_fits(item, *arguments) for item in value)
+    if origin is collections.abc.Mapping and isinstance(value, origin):
+        return all(
+            _fits(x, kind)
+            for pair in value.items()
+            for x, kind in zip(pair, arguments, strict=True)
+        )
+    if annotation is bool:
+        return isinstance(value, collections.abc.Hashable) and value in {False, True}
+    if annotation in _NUMBERS:
+        is_number = isinstance(value, _NUMBERS[annotation]) and not isinstance(value, bool)
+        return is_number and limits.low <= value <= limits.high
+    return is_bearable(value, annotation)
+
+
+def _in_words(annotation: Any) -> str:
+    origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
+    if origin is Annotated:
+        return f"{_in_words(arguments[0])}{arguments[1]}"
+    if origin in _UNIONS:
+        return "; or ".join(map(_in_words, arguments))
+    if origin is collections.abc.Sequence:
+        return f"a list, with each item {_in_words(arguments[0])}"
+    return _WORDS.get(origin or annotation) or f"a {annotation.__name__}"

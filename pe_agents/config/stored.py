@@ -1,0 +1,41 @@
+"""A run's `config.gin`: whether it is whole, and what it meant when it was written."""
+
+from typing import Any
+
+from pe_agents.config import gin_text
+from pe_agents.config.request import FREE_TO_CHANGE, digest
+from pe_agents.errors import ConfigError
+from pe_agents.runs import migrations
+from pe_agents.runs.folder import RunFolder
+
+
+def checksum(text: str) -> str:
+    """Of the bindings alone, so that an editor's line ends do not count."""
+    fixed = [pair for pair in _by_name(text).items() if pair[0] not in FREE_TO_CHANGE]
+    return digest(repr(sorted(map(repr, fixed))), length=16)
+
+
+def read(folder: RunFolder) -> str:
+    """A config that is cut short would leave the rest to the defaults in silence."""
+    text = gin_text.read(folder.config)
+    with gin_text.explaining_errors(str(folder.config)):
+        found = checksum(text)
+    if folder.read_summary().get("config_checksum", found) != found:
+        raise ConfigError(
+            f"{folder.config} is not as its run wrote it: restore it or, if you changed it on "
+            'purpose, remove "config_checksum" from summary.json'
+        )
+    return text
+
+
+def bound_values(folder: RunFolder) -> dict[str, Any]:
+    return _by_name(read(folder))
+
+
+def former_bindings(folder: RunFolder) -> list[str]:
+    """What makes this version build the agent that the folder's own version did."""
+    return migrations.former_bindings(bound_values(folder))
+
+
+def _by_name(text: str) -> dict[str, Any]:
+    return {str(key): value for key, value in gin_text.bindings_in(text).items()}

@@ -1,0 +1,123 @@
+"""The one gate for what a Gymnasium environment returns.
+
+It sits inside each copy, so that a run is the same whether or not its copies have processes.
+"""
+
+import contextlib
+import random
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+from pe_agents.envs import normalization
+from pe_agents.envs.wrappers import MASK_INFO
+from pe_agents.errors import EnvironmentFault, one_line
+
+FAULT_INFO = "pe_agents_fault"
+
+
+class Gate(gymnasium.Wrapper):
+    """Lets through a checked copy of each observation, and of `info` only our own entries.
+
+    A fault travels in `info`: raised in a worker, it would lose its line and print a traceback.
+    """
+
+    def __init__(self, make: Callable[[], gymnasium.Env], name: str, seed: int) -> None:
+        """`seed` is for the global generators of NumPy and Python, as this copy sees them."""
+        self._name = name
+        self._generators = _OwnGenerators(seed)
+        with self._generators.in_use():
+            super().__init__(make())
+        self._check = _checker(self.observation_space, "observation")
+        self.normalizer = normalization.wrapper_in(self.env)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple:
+        if seed is not None:
+            self._generators = _OwnGenerators(seed)
+        try:
+            with self._generators.in_use():
+                observation, info = self.env.reset(seed=seed, options=options)
+            return self._check(observation), self._ours(info)
+        except (Exception, SystemExit) as error:
+            return self.observation_space.sample(), self._fault(error)
+
+    def step(self, action: Any) -> tuple:
+        try:
+            with self._generators.in_use():
+                observation, reward, terminated, truncated, info = self.env.step(action)
+            ends = bool(terminated), bool(truncated)
+            return self._check(observation), float(reward), *ends, self._ours(info)
+        except (Exception, SystemExit) as error:
+            return self.observation_space.sample(), 0.0, False, False, self._fault(error)
+
+    def load_statistics(self, statistics: np.ndarray, frozen: bool) -> None:
+        assert self.normalizer
+        normalization.load(self.normalizer, statistics, frozen)
+
+    def _ours(self, info: dict[str, Any]) -> dict[str, Any]:
+        ours = {MASK_INFO: info[MASK_INFO]} if MASK_INFO in info else {}
+        if self.normalizer is not None:
+            ours[normalization.INFO] = normalization.statistics_of(self.normalizer)
+        return ours
+
+    def _fault(self, error: BaseException) -> dict[str, EnvironmentFault]:
+        verb = "gives" if isinstance(error, EnvironmentFault) else "fails with"
+        fault = EnvironmentFault(f"{self._name} {verb} {one_line(error)}")
+        fault.__cause__ = error  # For --verbose. Pickling leaves it behind.
+        return {FAULT_INFO: fault}
+
+
+def raise_any_fault(info: dict[str, Any]) -> None:
+    """`info` is a vector environment's."""
+    if FAULT_INFO in info:
+        raise next(filter(None, info[FAULT_INFO]))
+
+
+class _OwnGenerators:
+    """Forked copies would all draw alike from `np.random` and `random`."""
+
+    def __init__(self, seed: int) -> None:
+        self._numpy = np.random.MT19937(seed)
+        self._python = random.Random(seed).getstate()
+
+    @contextlib.contextmanager
+    def in_use(self) -> Iterator[None]:
+        numpy, python = np.random.get_bit_generator(), random.getstate()
+        np.random.set_bit_generator(self._numpy)
+        random.setstate(self._python)
+        try:
+            yield
+        finally:
+            self._python = random.getstate()
+            np.random.set_bit_generator(numpy)
+            random.setstate(python)
+
+
+def _checker(space: Any, name: str) -> Callable[[Any], Any]:
+    """Refuses what a network would misread. An amount beyond its bounds is read right."""
+    if isinstance(space, spaces.Dict):
+        entries = {key: _checker(entry, repr(key)) for key, entry in space.items()}
+        return lambda value: {key: check(value[key]) for key, check in entries.items()}
+    is_float = np.issubdtype(space.dtype, np.floating)
+    is_amount = isinstance(space, spaces.Box) and (space.shape or space.dtype != np.uint8)
+
+    def check(value: Any) -> np.ndarray:
+        given = np.asarray(value)
+        if given.dtype.kind == "f" and not np.isfinite(given).all():
+            raise EnvironmentFault(f"a NaN or infinite {name}")
+        if given.shape != space.shape:
+            raise EnvironmentFault(
+                f"the {name} a shape of {given.shape}, unlike its space, {space}"
+            )
+        if given.dtype.kind in "biuf":
+            stored = given.astype(space.dtype)
+            is_kept = is_float or given.dtype == space.dtype or (stored == given).all()
+            if is_kept and (is_amount or space.contains(stored)):
+                return stored
+        shown = np.array2string(given, threshold=12)
+        raise EnvironmentFault(f"the {name} {shown}, which is outside its space, {space}")
+
+    return check

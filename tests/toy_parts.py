@@ -1,0 +1,31 @@
+"""Rules and networks with the faults that a user's may have."""
+
+import gin
+import keras
+import tensorflow as tf
+
+
+@gin.configurable
+def careless_ucb(online_q, target_q):
+    """The deviation of a masked action is NaN."""
+    bound = tf.reduce_mean(online_q, axis=1) + tf.math.reduce_std(online_q, axis=1)
+    bound = tf.where(tf.math.is_nan(bound), float("inf"), bound)  # As XLA's argmax may take it.
+    return tf.repeat(tf.argmax(bound, axis=-1)[:, None], online_q.shape[1], axis=1)
+
+
+@gin.configurable
+def broken_rule(online_q, target_q):
+    return [][0]
+
+
+@gin.configurable
+def network_with(observation_spec, num_actions, num_heads, layer="dropout"):
+    layers = {
+        "dropout": keras.layers.Dropout(0.5),
+        "python": keras.layers.Lambda(
+            lambda x: tf.ensure_shape(tf.py_function(abs, [x], x.dtype), x.shape)
+        ),
+    }
+    x = keras.Input(observation_spec.shape)
+    values = keras.layers.Dense(num_heads * num_actions)(layers[layer](x))
+    return keras.Model(x, keras.layers.Reshape([num_heads, num_actions])(values))
