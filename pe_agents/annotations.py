@@ -111,5 +111,5 @@ def _in_words(annotation: Any) -> str:
     if origin in _UNIONS:
         return "; or ".join(map(_in_words, arguments))
     if origin is collections.abc.Sequence:
-        return f"a list, with each item {_in_words(arguments[0])}"
+        return "a list" if Any in arguments else f"a list, with each item {_in_words(*arguments)}"
     return _WORDS.get(origin or annotation) or f"a {annotation.__name__}"

@@ -20,7 +20,7 @@ from pe_agents.envs import normalization, spaces
 from pe_agents.envs.gate import Gate, raise_any_fault
 from pe_agents.envs.interface import Camera, Environment, Masked, Step
 from pe_agents.envs.workers import Workers
-from pe_agents.envs.wrappers import MASK_INFO, ActionMasks, WrapperSource, resolve
+from pe_agents.envs.wrappers import MASK_INFO, ActionMasks, resolve
 from pe_agents.errors import ConfigError
 
 # An endless episode would keep one head acting, and an evaluation running, for ever.
@@ -116,7 +116,7 @@ class Gymnasium(VectorAdapter):
         env_id: str,
         batch_size: Copies = 1,
         kwargs: Mapping[str, Any] | None = None,
-        wrappers: Sequence[WrapperSource] = (),
+        wrappers: Sequence[Any] = (),
         max_episode_steps: Count | None = None,
         asynchronous: bool = False,
         action_mask_key: str = _USUAL_MASK_KEY,

@@ -2,7 +2,7 @@
 
 import functools
 import pkgutil
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import gymnasium
@@ -11,13 +11,12 @@ import numpy as np
 from pe_agents.errors import ConfigError, one_line
 
 Wrapper = Callable[[gymnasium.Env], gymnasium.Env]
-# A wrapper, its dotted path, or either with its arguments.
-WrapperSource = Wrapper | str | Sequence[Wrapper | str | Mapping[str, Any]]
 
 MASK_INFO = "pe_agents_action_mask"
 
 
 def resolve(source: Any) -> Wrapper:
+    """From a wrapper, its dotted path, or either with its arguments."""
     match source:
         case (wrapper, Mapping() as arguments):
             return functools.partial(resolve(wrapper), **arguments)

@@ -162,7 +162,9 @@ def test_bad_arguments_are_named():
 )
 def test_layers_honour_what_dense_does(kind, tmp_path):
     options = {"kernel_initializer": keras.initializers.Ones(), "kernel_regularizer": "l2"}
-    layer = kind(2, activation=keras.layers.LeakyReLU(0.1), dtype="float64", **options)
+    layer = kind(
+        2, activation=keras.layers.LeakyReLU(0.1, dtype="float64"), dtype="float64", **options
+    )
     model = keras.Sequential([keras.Input([None, 3], dtype="float64"), layer])
     model.save(tmp_path / "model.keras")
     loaded = keras.models.load_model(tmp_path / "model.keras")
