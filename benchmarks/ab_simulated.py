@@ -14,11 +14,23 @@ from absl import flags
 from launch import cli
 from pe_agents.ab_tests import fit_prior
 from pe_agents.ab_tests.backtest import simulation
+from pe_agents.ab_tests.backtest.outcomes import Outcomes
 from pe_agents.analysis import statistics
 
 TESTS = flags.DEFINE_integer("tests", 200, "For each mix.", lower_bound=2)
 SEED = flags.DEFINE_integer("seed", 0, "Picks the tests.", lower_bound=0)
+ONLY_OUTSIDE = flags.DEFINE_bool("only_outside", False, "Only tests outside the training range.")
 
+# The base rate, spread, arms, budget and batches.
+_OUTSIDE = {
+    "a budget of 100 million": (0.02, 0.01, 3, 10**8, 20),
+    "a budget of 60": (0.3, 0.4, 3, 60, 10),
+    "a rate of 0.01%": (1e-4, 0.3, 4, 3 * 10**6, 20),
+    "a rate of 70%": (0.7, 0.05, 4, 20_000, 20),
+    "a rate of 95%": (0.95, 0.015, 3, 20_000, 20),
+    "200 arms": (0.05, 0.3, 200, 10**6, 10),
+    "300 batches": (0.05, 0.2, 3, 6_000, 300),
+}
 _RATES = (0.002, 0.05, 0.3)
 _MIXES = {"arms": (2, 4, 10, 30), "batches": (3, 20, 60), "budget": (1_000, 30_000, 1_000_000)}
 _SPREADS = (0.05, 0.6)
@@ -80,8 +92,26 @@ def report(table: pd.DataFrame) -> None:
             print(f"  rate, arms, batches, budget = {mix}: {lead.value:.2f} ± {lead.error:.2f}")
 
 
+def report_outside_the_range(tests: int, seed: int) -> None:
+    rng = np.random.default_rng(seed)
+    print("Outside the training range, the lead over Thompson in percent of an oracle's gain:")
+    for name, (base, spread, arms, budget, batches) in _OUTSIDE.items():
+        rates = np.clip(base * rng.normal(1, spread, [tests, arms]), 1e-9, 0.999)
+        outcomes = Outcomes(rates, np.full(tests, budget), rng)
+        ours, rival = (
+            simulation.play(x, outcomes, batches, None, rng)
+            for x in (simulation.ours, simulation.thompson)
+        )
+        lead = statistics.percent_of(
+            ours - rival, budget * (rates.max(axis=1) - rates.mean(axis=1))
+        )
+        print(f"  {name}: {lead.value:+.1f} ± {lead.error:.1f}")
+
+
 def main() -> None:
-    report(lifts(TESTS.value, SEED.value))
+    if not ONLY_OUTSIDE.value:
+        report(lifts(TESTS.value, SEED.value))
+    report_outside_the_range(TESTS.value, SEED.value)
 
 
 if __name__ == "__main__":

@@ -10,6 +10,9 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
+from benchmarks.resources import measure
 from launch import cli
 from pe_agents.ab_tests import OutsideTrainingRange, allocate
 
@@ -19,12 +22,29 @@ def seconds(call: Callable[[], object], times: int) -> float:
     return statistics.median(timeit.repeat(call, number=1, repeat=times + 1)[1:])
 
 
+def write_users(path: Path, count: int) -> None:
+    with path.open("w") as file:
+        file.write("user_id,timestamp,group,converted\n")
+        file.writelines(
+            f"{i},2026-01-{1 + i % 27:02d} {i % 23:02d}:{i % 59:02d}:{i % 53:02d},"
+            f"{'AB'[i % 2]},{int(i % 47 == 0)}\n"
+            for i in range(count)
+        )
+
+
 def main() -> None:
     warnings.simplefilter("ignore", OutsideTrainingRange)
-    for policy, batch in (("ab_test", 5_000), ("Thompson fallback", 50)):
-        for arms in (4, 50):
-            call = partial(allocate, [2_000] * arms, range(100, 100 + arms), 100_000, batch)
-            print(f"{policy}, {arms} arms: {1000 * seconds(call, 200):.1f} ms a call")
+    for arms in (4, 50):
+        trials, successes = (
+            np.full([28, arms], 100),
+            np.random.default_rng(0).poisson(5, [28, arms]),
+        )
+        for kind, counts in {
+            "totals": (trials.sum(0), successes.sum(0)),
+            "28 periods": (trials, successes),
+        }.items():
+            call = partial(allocate, *counts, 100_000, 5_000)
+            print(f"{kind}, {arms} arms: {1000 * seconds(call, 50):.1f} ms a call")
 
     with tempfile.TemporaryDirectory() as folder:
         counts = Path(folder, "counts.csv")
@@ -35,6 +55,10 @@ def main() -> None:
                 subprocess.run, [sys.executable, *arguments], capture_output=True, check=True
             )
             print(f"{arguments[1]}: {seconds(run, 5):.1f} s")
+        for users in (1_000_000, 5_000_000):
+            write_users(counts, users)
+            command = [sys.executable, "-m", "launch.allocate", *flags]
+            measure(f"{users:,} users, {counts.stat().st_size / 1e6:.0f} MB", command, Path(folder))
 
 
 if __name__ == "__main__":

@@ -34,7 +34,9 @@ def read(path: Path) -> list[Instance]:
         for _ in range(int(next(words))):
             _, capacity, count, _ = itertools.islice(words, 4)
             instances.append(([float(next(words)) for _ in range(int(count))], float(capacity)))
-    except (OSError, ValueError, StopIteration) as error:
+    except StopIteration:
+        raise ConfigError(f"{path} ends before the instances that it announces") from None
+    except (OSError, ValueError) as error:
         raise ConfigError(f"cannot read {path} in OR-Library's layout: {error!r}") from error
     if not instances or any(words):
         raise ConfigError(f"{path} does not hold the {len(instances)} instances that it announces")

@@ -17,6 +17,7 @@ HISTORY = flags.DEFINE_string(
 BATCHES = flags.DEFINE_integer("batches", 20, "The equal batches that each test is spent in.")
 REPEATS = flags.DEFINE_integer("repeats", None, "Plays of each test. Default: 10,000 in all.")
 SEED = flags.DEFINE_integer("seed", 0, "Picks the outcomes.")
+OBSERVED = flags.DEFINE_bool("observed_rates", False, "Take them as true, which is flattering.")
 OUTPUT = flags.DEFINE_string("output", "reports/backtest", "The folder for the plot and table.")
 flags.adopt_module_key_flags(table_flags)
 
@@ -26,10 +27,17 @@ def main() -> None:
 
     history = reading.read_history(Path(HISTORY.value), table_flags.hints())
     tests, notes = backtest.usable(history.tests)
-    table_flags.show([*backtest.fallbacks(tests, BATCHES.value), *notes, *history.notes])
+    table_flags.show(
+        [
+            reading.columns_note(history.columns),
+            *backtest.cautions(tests, BATCHES.value),
+            *notes,
+            *history.notes,
+        ]
+    )
     output = Path(OUTPUT.value)
-    won = backtest.replay(tests, BATCHES.value, REPEATS.value, SEED.value)
-    print(backtest.render(won))
+    won = backtest.replay(tests, BATCHES.value, REPEATS.value, SEED.value, OBSERVED.value)
+    print(backtest.render(won), backtest.basis(tests, OBSERVED.value), sep="\n\n")
     try:
         backtest.save(won, output)
     except OSError as error:

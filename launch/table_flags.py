@@ -13,14 +13,19 @@ _COLUMNS = {
         "successes": "successes, such as conversions",
         "arm": "the arms' names",
         "test": "the tests' names",
+        "period": "dates or periods; empty for none",
     }.items()
 }
 _SHEET = flags.DEFINE_string("sheet", None, "The sheet of an xlsx file.")
+_DATE_FORMAT = flags.DEFINE_string("date_format", None, "As for strptime, such as %d/%m/%Y.")
+_CUMULATIVE = flags.DEFINE_bool("cumulative", None, "Whether counts by date are running totals.")
 
 
 def hints() -> Hints:
-    trials, successes, arm, test = (flag.value for flag in _COLUMNS.values())
-    return Hints(trials, successes, arm, test, _SHEET.value)
+    columns = {role: flag.value for role, flag in _COLUMNS.items()}
+    return Hints(
+        **columns, sheet=_SHEET.value, date_format=_DATE_FORMAT.value, cumulative=_CUMULATIVE.value
+    )
 
 
 def show(notes: list[str], at_most: int = 10) -> None:

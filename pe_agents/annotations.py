@@ -74,6 +74,8 @@ def checked(part: Part) -> Part:
             require(f"{part.__name__}.{name}", value, annotations.get(name, Any))
         build(*args, **kwargs)
 
+    # Gin finds the defaults here, and would otherwise store none.
+    check_and_build.__signature__ = signature  # type: ignore[attr-defined]
     part.__init__ = check_and_build  # type: ignore[misc]
     return part
 

@@ -1,50 +1,88 @@
-"""What `launch.allocate` prints: each arm's next trials, beside what is known of it."""
+"""What is known of a test, whether to stop it, and if not its next batch."""
 
-import json
+import dataclasses
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from pe_agents.ab_tests import allocation
-from pe_agents.ab_tests.counts import Counts
-from pe_agents.ab_tests.estimates import Posterior
+from pe_agents.ab_tests import allocation, estimation, reading
 from pe_agents.ab_tests.priors import Prior
-from pe_agents.ab_tests.reading import OneTest
-from pe_agents.analysis import tables
+from pe_agents.errors import ConfigError, require_number, suggestion
+
+_STEADY = "totals assume that rates are steady: if they may drift, give counts by date"
+
+
+@dataclasses.dataclass(frozen=True)
+class Question:
+    """`launch.allocate`'s flags. Without `remaining` and `batch`, nothing is allocated."""
+
+    remaining: int | None = None
+    batch: int | None = None
+    min_share: float = 0
+    control: str | None = None
+    control_share: float = 0
+    pending: int = 0
+    max_loss: float | None = None
+    prior: Prior | None = None
+
+
+class Decision(NamedTuple):
+    arm: str  # The one with the least expected loss.
+    expected_loss: float
+    max_loss: float | None
+    stop: bool | None  # None without a `max_loss`.
 
 
 class Advice(NamedTuple):
-    policy: str
+    policy: str | None
     arms: pd.DataFrame  # In the file's order.
+    decision: Decision
     notes: list[str]
+    test: reading.OneTest
+    question: Question
 
 
-def advise(
-    test: OneTest, remaining: int, batch: int, min_share: float, prior: Prior | None
-) -> Advice:
+def advise(test: reading.OneTest, question: Question) -> Advice:
     by_name = sorted(range(len(test.arms)), key=test.arms.__getitem__)  # Ties go by name.
-    counts = Counts(*(x[by_name] for x in test.counts))
-    allotted, fallback = allocation.decide(counts, remaining, batch, min_share, prior)
-    posterior = Posterior.of(counts)
-    low, high = posterior.interval()
-    arms = pd.DataFrame(
-        {
-            "arm": [test.arms[i] for i in by_name],
-            "allocation": allotted,
-            "share": np.divide(allotted, batch),
-            "trials": counts.trials,
-            "successes": counts.successes,
-            "rate": counts.successes / np.where(counts.trials, counts.trials, np.nan),
-            "rate_low": low,
-            "rate_high": high,
-            "probability_best": posterior.probability_best(),
-            "expected_loss": posterior.expected_loss(),
-        },
-        index=by_name,
-    ).sort_index()
-    notes = [*test.notes, *filter(None, [fallback]), *_cautions(arms)]
-    return Advice("thompson" if fallback else "ab_test", arms, notes)
+    names, counts = [test.arms[i] for i in by_name], test.counts.of_arms(by_name)
+    control, settled = _control(question.control, names), counts.settled(question.pending)
+    columns, policy, notes = {"arm": names}, None, [reading.columns_note(test.columns), *test.notes]
+    if question.remaining is not None and question.batch is not None:
+        floors = allocation.Floors(question.min_share, control, question.control_share)
+        allotted, policy, caution = allocation.decide(
+            settled, question.remaining, question.batch, floors, question.prior
+        )
+        columns |= {"allocation": allotted, "share": np.divide(allotted, question.batch)}  # type: ignore[dict-item]
+        notes += filter(None, [caution])
+    known = estimation.estimate(*counts, control=control, pending=question.pending)
+    facts = {name: x for name, x in vars(known).items() if x is not None}
+    arms = pd.DataFrame(columns | settled.totals()._asdict() | facts, index=by_name)
+
+    if question.pending:
+        first = test.periods[-question.pending :][0]
+        notes.append(f"the periods from {first} on are pending, and were left out")
+    if not counts.has_periods:
+        notes += [*_cautions(arms), _STEADY]
+    return Advice(
+        policy, arms.sort_index(), _decision(arms, question.max_loss), notes, test, question
+    )
+
+
+def _control(name: str | None, arms: list[str]) -> int | None:
+    if name is not None and name not in arms:
+        raise ConfigError(f"there is no arm {name!r} to be the control{suggestion(name, arms)}")
+    return None if name is None else arms.index(name)
+
+
+def _decision(arms: pd.DataFrame, max_loss: float | None) -> Decision:
+    best = arms.loc[arms["expected_loss"].idxmin()]
+    if max_loss is None:
+        return Decision(best["arm"], best["expected_loss"], None, None)
+    require_number("max_loss", max_loss, high=1)
+    return Decision(
+        best["arm"], best["expected_loss"], max_loss, bool(best["expected_loss"] <= max_loss)
+    )
 
 
 def _cautions(arms: pd.DataFrame) -> list[str]:
@@ -56,39 +94,3 @@ def _cautions(arms: pd.DataFrame) -> list[str]:
         f"{arms['arm'][is_new].iloc[0]!r} has had few trials, so the estimates' flat prior "
         "overstates its chance of being best and the others' loss; the split uses another prior"
     ]
-
-
-def as_csv(advice: Advice) -> str:
-    return tables.csv_text(advice.arms).removesuffix("\n")
-
-
-def as_json(advice: Advice) -> str:
-    arms = advice.arms.astype(object).where(advice.arms.notna(), None).to_dict("records")
-    return json.dumps({"policy": advice.policy, "arms": arms, "notes": advice.notes}, indent=2)
-
-
-def as_table(advice: Advice) -> str:
-    # Enough decimals for three digits of the highest rate.
-    highest = advice.arms["rate"].max()
-    decimals = max(int(-np.log10(highest)), 1) + 1 if highest > 0 else 2
-
-    def percent(x: float) -> str:
-        return "–" if np.isnan(x) else f"{x:.{decimals}%}"
-
-    rows = {
-        "arm": advice.arms["arm"].map(tables.printable),
-        "next batch": advice.arms["allocation"].map("{:,}".format),
-        "share": advice.arms["share"].map("{:.1%}".format),
-        "trials": advice.arms["trials"].map("{:,}".format),
-        "successes": advice.arms["successes"].map("{:,}".format),
-        "rate": advice.arms["rate"].map(percent),
-        "95% interval": [
-            f"{percent(x.rate_low)} to {percent(x.rate_high)}" for x in advice.arms.itertuples()
-        ],
-        "P(best)": advice.arms["probability_best"].map("{:.1%}".format),
-        "expected loss": advice.arms["expected_loss"].map(f"{{:.{decimals + 1}%}}".format),
-    }
-    return tables.aligned(pd.DataFrame(rows))
-
-
-FORMATS = {"table": as_table, "csv": as_csv, "json": as_json}

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-SPREADS = np.geomspace(0.02, 1, 8, dtype=np.float32)
+from pe_agents.ab_tests.priors import SPREADS
 
 
 class Hyperprior(NamedTuple):

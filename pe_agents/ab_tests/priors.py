@@ -9,9 +9,11 @@ import numpy as np
 from scipy import special
 
 from pe_agents import runtime
+from pe_agents.ab_tests import forks
 from pe_agents.ab_tests.counts import Counts, by_size, checked
 from pe_agents.errors import ConfigError, blaming
 
+SPREADS = np.geomspace(0.02, 1, 8, dtype=np.float32)
 _EM_STEPS = 200
 _TESTS_OF_DOUBT = 4  # Spread evenly over the spreads, so that a short history rules none out.
 _MAX_BASE_SUCCESSES = 10  # A new test's own counts must be able to overrule the past rate.
@@ -31,6 +33,11 @@ class Prior:
     arm_rate: tuple[float, float]
     base_rate: tuple[float, float]
     spread_weights: tuple[float, ...]
+
+    @property
+    def typical_spread(self) -> float:
+        """Their root mean square."""
+        return float(np.sqrt(np.dot(self.spread_weights, SPREADS**2)))
 
 
 def fit_prior(
@@ -73,16 +80,22 @@ def _fit_beta(counts: Counts) -> tuple[float, float]:
     return float(a), float(b)
 
 
+@forks.safe
 def _fit_spreads(tests: list[Counts]) -> tuple[float, ...]:
-    """The mixture's weights, by expectation-maximisation."""
     runtime.load_tensorflow()
     from pe_agents.ab_tests import beliefs
 
     logs = np.concatenate(
         [beliefs.spread_log_likelihoods(*np.asarray(x, np.float32)) for _, x in by_size(tests)]
     )
-    weights = even = np.full(logs.shape[1], 1 / logs.shape[1])
+    return tuple(mixture_weights(logs, _TESTS_OF_DOUBT).tolist())
+
+
+def mixture_weights(log_likelihoods: np.ndarray, tests_of_doubt: float) -> np.ndarray:
+    """From `[tests, components]`, by expectation-maximisation."""
+    tests, components = log_likelihoods.shape
+    weights = np.full(components, 1 / components)
     for _ in range(_EM_STEPS):
-        claims = special.softmax(logs + np.log(weights), axis=1).sum(axis=0)
-        weights = (claims + _TESTS_OF_DOUBT * even) / (len(logs) + _TESTS_OF_DOUBT)
-    return tuple(weights.tolist())
+        claims = special.softmax(log_likelihoods + np.log(weights), axis=1).sum(axis=0)
+        weights = (claims + tests_of_doubt / components) / (tests + tests_of_doubt)
+    return weights

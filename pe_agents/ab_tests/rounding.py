@@ -3,15 +3,15 @@
 import numpy as np
 
 
-def with_floor(shares: np.ndarray, floor: float) -> np.ndarray:
-    """One test's shares, with those below `floor` raised to it and the rest scaled down."""
-    raised = np.zeros(len(shares), bool)
-    while not raised.all():
-        scaled = shares * (1 - floor * raised.sum()) / shares[~raised].sum()
-        if not (too_low := ~raised & (scaled < floor)).any():
-            return np.where(raised, floor, scaled)
+def with_floor(shares: np.ndarray, floor: np.ndarray | float) -> np.ndarray:
+    """One test's shares, with those below their `floor` raised to it and the rest scaled down."""
+    floors, raised = np.broadcast_to(floor, shares.shape), np.zeros(len(shares), bool)
+    while shares[~raised].any():
+        scaled = shares * (1 - floors[raised].sum()) / shares[~raised].sum()
+        if not (too_low := ~raised & (scaled < floors)).any():
+            return np.where(raised, floors, scaled)
         raised |= too_low
-    return np.full(len(shares), floor)
+    return floors
 
 
 def nearest(shares: np.ndarray, batch: np.ndarray | int) -> np.ndarray:

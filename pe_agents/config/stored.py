@@ -1,5 +1,6 @@
 """A run's `config.gin`: whether it is whole, and what it meant when it was written."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from pe_agents.config import gin_text
@@ -32,9 +33,14 @@ def bound_values(folder: RunFolder) -> dict[str, Any]:
     return _by_name(read(folder))
 
 
-def former_bindings(folder: RunFolder) -> list[str]:
-    """What makes this version build the agent that the folder's own version did."""
-    return migrations.former_bindings(bound_values(folder))
+def former_bindings(folder: RunFolder, asked: Mapping[str, Any]) -> list[str]:
+    """What makes this version build the folder's own agent, except where `asked` binds another."""
+    bound = bound_values(folder)
+    return [
+        f"{name} = {text}"
+        for name, text in migrations.former_values(bound).items()
+        if name not in asked or repr(asked[name]) in (text, repr(bound.get(name)))
+    ]
 
 
 def _by_name(text: str) -> dict[str, Any]:

@@ -56,8 +56,9 @@ class Workers(gymnasium.vector.AsyncVectorEnv):
 def _in_worker(make: Callable[[], gymnasium.Env]) -> gymnasium.Env:
     """Gymnasium also makes one copy in the main process."""
     if multiprocessing.current_process().name.startswith(f"Worker<{Workers.__name__}>"):
-        for number in signals.STOPPING:  # They must outlive the run's last chunk.
-            signal.signal(number, signal.SIG_IGN)
+        # Workers must outlive the run's last chunk. Their own children would inherit SIG_IGN.
+        for number in signals.STOPPING:
+            signal.signal(number, lambda *_: None)
         threading.Thread(target=_exit_with_parent, daemon=True).start()
     return make()
 

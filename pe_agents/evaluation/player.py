@@ -92,10 +92,14 @@ class Player:
             algorithm = self._algorithm(_unused_replay, mixed_precision=False)
             algorithm.network.set_weights(self.algorithm.network.get_weights())
         signatures = self.policy(self.env, algorithm).signatures(self.env.first_action)
-        if self.env.normalization is not None and self.env.normalization.is_last:
-            signatures = {
-                k: saved_model.after(self.env.normalization, x) for k, x in signatures.items()
-            }
+        normalization = self.env.normalization
+        # Format 1 kept no statistics, and its exports take the normalised observation.
+        if (
+            normalization is not None
+            and normalization.is_last
+            and normalization.known() is not None
+        ):
+            signatures = {k: saved_model.after(normalization, x) for k, x in signatures.items()}
         saved_model.write(self.trained_state(algorithm), signatures, path)
 
     def trained_state(self, algorithm: Algorithm | None = None) -> dict[str, Any]:

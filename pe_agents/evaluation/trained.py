@@ -77,8 +77,8 @@ def export(run: Path, output: Path) -> None:
 def loaded(run: Path, bindings: Sequence[str]) -> Iterator[Player]:
     """The run's agent with its latest weights, under its config and then `bindings`."""
     folder = zoo.find(run)
-    weights, own = _latest_weights(folder), gin_text.bound_values((), bindings)
-    former = [x for x in stored.former_bindings(folder) if x.partition(" ")[0] not in own]
+    weights = _latest_weights(folder)
+    former = stored.former_bindings(folder, gin_text.bound_values((), bindings))
     # The device that trained the run need not exist here, and its export is in float32.
     bindings = ["Experiment.device = None", "Experiment.mixed_precision = False", *bindings]
     with loading.loaded([folder.config], bindings, former), contextlib.ExitStack() as resources:

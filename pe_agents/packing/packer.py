@@ -7,6 +7,7 @@ import numbers
 import os
 import warnings
 from collections.abc import Iterable
+from decimal import Decimal
 from fractions import Fraction
 from pathlib import Path
 
@@ -14,7 +15,7 @@ import numpy as np
 
 from pe_agents import runtime, zoo
 from pe_agents.config import gin_text, stored
-from pe_agents.errors import ConfigError
+from pe_agents.errors import ConfigError, suggestion
 from pe_agents.packing.heuristics import HEURISTICS, OpenBins, Size
 from pe_agents.packing.sizes import distribution
 from pe_agents.runs import checksums, files
@@ -45,6 +46,9 @@ def pack(
             raise ConfigError(f"item {index} of {float(item):g} is above the capacity, {capacity}")
     choose = HEURISTICS.get(str(policy))
     if choose is None:
+        if not Path(policy).exists() and str(policy) not in zoo.folders():
+            hint = suggestion(str(policy), [*HEURISTICS, *zoo.folders()])
+            raise ConfigError(f"{policy} is no heuristic, run folder or name in the zoo{hint}")
         folder = zoo.find(Path(policy)).path.resolve()
         choose = learned = _load(folder, (folder / "summary.json").stat().st_mtime_ns)
         learned.warn_if_unlike(np.array([float(item / limit) for item in items]))
@@ -68,7 +72,11 @@ def pack(
 
 def _exact(name: str, size: float) -> Size:
     """As it is written, so that 0.1 and 0.2 fill 0.3 and no rounding overfills a bin."""
-    if not isinstance(size, numbers.Real) or isinstance(size, bool) or not 0 < size < math.inf:
+    if (
+        not isinstance(size, numbers.Real | Decimal)
+        or isinstance(size, bool)
+        or not 0 < float(size) < math.inf
+    ):
         raise ConfigError(f"{name} must be a positive number, not {size!r}")
     return int(size) if size == int(size) else Fraction(str(size))
 

@@ -39,13 +39,13 @@ def idle_settings(agent: str) -> tuple[str, ...]:
     return _IDLE_SETTINGS.get(agent, ())
 
 
-def former_bindings(stored: Mapping[str, Any]) -> list[str]:
-    """Bindings that keep the meaning of a stored config, given what it binds."""
-    former = []
+def former_values(stored: Mapping[str, Any]) -> dict[str, str]:
+    """As gin text, the values that keep the meaning of a stored config."""
+    former = {}
     if stored.get("cnn_torso.leading_channels", 4) == 4:  # Format 1 took no more channels first.
-        former.append("cnn_torso.leading_channels = 4")
+        former["cnn_torso.leading_channels"] = "4"
     if stored.get("Rules.evaluation") == "@swarm_actions":  # It had no target network to cover.
-        former.append("Rules.evaluation = @greedy_actions")
+        former["Rules.evaluation"] = "@greedy_actions"
     return former
 
 

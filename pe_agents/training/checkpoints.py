@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from pe_agents import seeds
 from pe_agents.config.settings import Experiment
-from pe_agents.errors import ConfigError, RunError, one_line
+from pe_agents.errors import ConfigError, EnvironmentFault, RunError, one_line
 from pe_agents.runs import checksums, files, logs
 from pe_agents.runs.folder import FORMAT_VERSION, MODEL, PROGRESS, RunFolder
 from pe_agents.training import state
@@ -71,10 +71,14 @@ def start(
             continue
         try:
             restored = _restore(folder, path, trainer, workspace)
-        except ConfigError:
-            raise  # A port in use says nothing against the checkpoint.
+        except (ConfigError, EnvironmentFault):
+            raise  # These say nothing against the checkpoint.
         except _UNREADABLE as error:
             faults[path] = f"{path} cannot be read: {one_line(error)[:300]}"
+            if checksums.are_recorded(
+                path
+            ):  # It is as it was written, so the cause lies elsewhere.
+                raise RunError(faults[path]) from error
             if trainer.replay is not None:
                 trainer.replay.close()
             continue

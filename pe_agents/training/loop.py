@@ -47,10 +47,13 @@ class Loop:
         files.write_text(self._folder.config, config := gin.operative_config_str())
         self._identity["config_checksum"] = stored.checksum(config)
         self._write_summary(finished=False)
+        has_logs = self._folder.metrics.exists() and self._folder.episodes.exists()
         self._logs = Logs(self._folder, *self._column_names(), self._log_sizes)
         self._tensorboard = TensorBoard(self._folder.tensorboard)
         self._started = time.monotonic() - self.progress.seconds
         self._saved = time.monotonic()
+        if self.progress.env_steps and not has_logs:  # The last checkpoint describes the old ones.
+            self._checkpoint()
         with contextlib.closing(self._tensorboard), self._progress_bar() as self._bar:
             try:
                 self._report_if_due(check_signals)

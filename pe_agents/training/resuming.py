@@ -14,17 +14,25 @@ def default_folder(request: Request, environment: str, seed: int) -> Path:
     """Files of one name may hold different configs: the later one's folder gets a digest."""
     usual = RunFolder(request.default_folder(environment, seed))
     own = usual.path.with_name(f"{usual.path.name}-{request.config_digest()}")
-    return own if own.exists() or (has_begun(usual) and _other_settings(usual)) else usual.path
+    return (
+        own
+        if own.exists() or (has_begun(usual) and _other_settings(usual, request))
+        else usual.path
+    )
 
 
 def has_begun(folder: RunFolder) -> bool:
     return folder.exists() and bool(folder.read_summary()["env_steps"] or folder.config.exists())
 
 
-def is_finished(folder: RunFolder, experiment: Experiment) -> bool:
+def former_bindings(folder: RunFolder, request: Request) -> list[str]:
+    return stored.former_bindings(folder, request.bound_values()) if has_begun(folder) else []
+
+
+def is_finished(folder: RunFolder, request: Request, experiment: Experiment) -> bool:
     """Refuses a folder that holds another run, or one that is past where it should end."""
     summary, steps = folder.read_summary(), experiment.steps
-    if refused := _other_settings(folder):
+    if refused := _other_settings(folder, request):
         more = f" (and {len(refused) - 3} more)" if len(refused) > 3 else ""
         raise ConfigError(
             f"{folder.path} holds a different run: {'; '.join(refused[:3])}{more}. "
@@ -37,7 +45,7 @@ def is_finished(folder: RunFolder, experiment: Experiment) -> bool:
         raise ConfigError(
             f"{folder.path} is at step {summary['env_steps']}, past the {steps} steps asked for"
         )
-    if limit and not summary["finished"] and f"Experiment.{limit}" in _changes(folder):
+    if limit and not summary["finished"] and f"Experiment.{limit}" in _changes(folder, request):
         # The run would end without its last evaluation.
         raise ConfigError(f"{folder.path} has met the new Experiment.{limit} already")
     return bool(limit and summary["finished"])
@@ -59,14 +67,14 @@ def _was_finished_here(summary: dict[str, Any], experiment: Experiment) -> bool:
     return is_enough and last_finish(summary) == summary["env_steps"]
 
 
-def _changes(folder: RunFolder) -> dict[str, tuple[Any, Any]]:
+def _changes(folder: RunFolder, request: Request) -> dict[str, tuple[Any, Any]]:
     with loading.as_config_errors():
-        return loading.differences(stored.read(folder), stored.former_bindings(folder))
+        return loading.differences(stored.read(folder), former_bindings(folder, request))
 
 
-def _other_settings(folder: RunFolder) -> list[str]:
+def _other_settings(folder: RunFolder, request: Request) -> list[str]:
     return [
         f"{name} is {then!r} there and {now!r} here"
-        for name, (then, now) in _changes(folder).items()
+        for name, (then, now) in _changes(folder, request).items()
         if name not in FREE_TO_CHANGE
     ]

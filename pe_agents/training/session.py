@@ -11,7 +11,7 @@ from typing import Any
 import tensorflow as tf
 
 from pe_agents import runtime, signals, terminal
-from pe_agents.config import loading, stored
+from pe_agents.config import loading
 from pe_agents.config.request import Request
 from pe_agents.config.settings import Experiment
 from pe_agents.errors import ConfigError, EnvironmentFault, Interrupted, RunError, one_line
@@ -45,21 +45,22 @@ def prepared(request: Request, former: Sequence[str] = ()) -> Iterator[Trainer]:
 
 
 def train(request: Request, root_dir: Path | None, quiet: bool) -> dict[str, Any]:
-    with prepared(request) as trainer:
-        names = (trainer.env.name, trainer.experiment.seed)
-        folder = RunFolder(root_dir or resuming.default_folder(request, *names))
-        former = stored.former_bindings(folder) if resuming.has_begun(folder) else []
-        trainer.try_export()
-        if not loading.would_change(former):
-            return train_in(folder, request, trainer, quiet)
-    with prepared(request, former) as trainer:
+    if root_dir is None:  # The folder's name needs the environment's.
+        with prepared(request) as trainer:
+            root_dir = resuming.default_folder(request, trainer.env.name, trainer.experiment.seed)
+            if not loading.would_change(resuming.former_bindings(RunFolder(root_dir), request)):
+                return train_in(RunFolder(root_dir), request, trainer, quiet)
+    folder = RunFolder(root_dir)
+    with prepared(request, resuming.former_bindings(folder, request)) as trainer:
         return train_in(folder, request, trainer, quiet)
 
 
 def train_in(folder: RunFolder, request: Request, trainer: Trainer, quiet: bool) -> dict[str, Any]:
     say = terminal.printer(quiet)
+    if not resuming.has_begun(folder):
+        trainer.try_export()
     with folder.locked():
-        if _has_work_left(folder, trainer.experiment, say):
+        if _has_work_left(folder, request, trainer.experiment, say):
             identity = _identity(request, trainer, folder)
             say(f"Training {identity['name']} on {trainer.env.name}, in {folder.path}")
             say("\n".join(_notices(request, trainer)))
@@ -71,10 +72,12 @@ def train_in(folder: RunFolder, request: Request, trainer: Trainer, quiet: bool)
         return {**folder.read_summary(), "root_dir": str(folder.path)}
 
 
-def _has_work_left(folder: RunFolder, experiment: Experiment, say: Callable[[str], None]) -> bool:
+def _has_work_left(
+    folder: RunFolder, request: Request, experiment: Experiment, say: Callable[[str], None]
+) -> bool:
     if not resuming.has_begun(folder):
         return True
-    summary, is_finished = folder.read_summary(), resuming.is_finished(folder, experiment)
+    summary, is_finished = folder.read_summary(), resuming.is_finished(folder, request, experiment)
     damage = saved_model.damage(folder.policy) if is_finished else None
     if is_finished and not damage:
         advice = _TO_GO_ON[str(resuming.ended_by(summary, experiment))]

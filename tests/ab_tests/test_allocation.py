@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import warnings
 
 import numpy as np
@@ -5,10 +7,11 @@ import pytest
 
 from pe_agents import ConfigError
 from pe_agents.ab_tests import OutsideTrainingRange, allocate, fit_prior, rounding
+from tests import helpers
 
 
 @pytest.fixture(autouse=True)
-def no_unexpected_fallback():
+def no_unexpected_warning():
     with warnings.catch_warnings():
         warnings.simplefilter("error", OutsideTrainingRange)
         yield
@@ -81,11 +84,54 @@ def test_a_few_trials_are_no_evidence_of_a_rate_out_of_range():
     assert allocate([3, 3], [3, 3], 1000, 100) == [50, 50]
 
 
-def test_the_fallback_is_thompson_sampling_even_one_trial_at_a_time():
+def test_one_trial_at_a_time_is_split_as_a_batch_would_be():
     warnings.simplefilter("ignore", OutsideTrainingRange)
-    assert allocate([1, 0], [1, 0], 10**6, 700) == [400, 300]  # Beta(4, 1) and Beta(3, 1).
-    singles = [allocate([1, 0], [1, 0], 1000 + step, 1) for step in range(300)]
-    assert np.mean(singles, axis=0) == pytest.approx([4 / 7, 3 / 7], abs=0.08)
+    singles = [allocate([30, 20], [9, 5], 1000 + step, 1) for step in range(200)]
+    shares = np.divide(allocate([30, 20], [9, 5], 1100, 11), 11)
+    assert 0.1 < shares[0] < 0.9
+    assert np.mean(singles, axis=0) == pytest.approx(shares, abs=0.12)
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        [([2_000_000, 200_000], [40_000, 3_950], left, 500_000) for left in (7_800_000, 7_800_001)],
+        [([100_000] * 2, [won, 85], 1_000_000, 100_000) for won in (72, 73)],
+    ],
+)
+def test_there_is_no_jump_at_the_edge_of_the_training_range(pair):
+    warnings.simplefilter("ignore", OutsideTrainingRange)
+    inside, outside = (allocate(*test) for test in pair)
+    assert inside == pytest.approx(outside, abs=10)
+
+
+def test_past_the_training_range_the_last_batch_still_goes_to_the_leader():
+    with pytest.warns(OutsideTrainingRange):
+        assert allocate([10_000] * 2, [6000, 6040], 1000, 1000) == [0, 1000]
+
+
+def test_more_successes_cost_an_arm_no_traffic():
+    given = [
+        allocate([738, 2895, 2814, 1987], [won, 81, 76, 57], 45_087, 2147)[0] for won in range(35)
+    ]
+    assert min(np.diff(given)) >= -1
+    assert (given[0], given[-1]) == (0, 2147)
+
+
+AFTER_A_FORK = """
+import os, signal
+from pe_agents.ab_tests import allocate
+test = [900, 900], [9, 12], 9000, 1000
+before = allocate(*test)
+if os.fork() == 0:
+    signal.alarm(100)
+    os._exit(allocate(*test) != before)
+assert os.wait()[1] == 0
+"""
+
+
+def test_it_answers_after_a_fork():
+    subprocess.run([sys.executable, "-c", AFTER_A_FORK], check=True, cwd=helpers.ROOT)
 
 
 @pytest.mark.parametrize(
@@ -124,13 +170,6 @@ def test_a_prior_learns_how_far_arms_differ_and_the_policy_acts_on_it():
     counts = ([40_000, 40_000, 100], [880, 760, 5], 1000, 1000)
     assert allocate(*counts, prior=alike) == [1000, 0, 0]
     assert allocate(*counts, prior=unlike) == [0, 0, 1000]
-
-
-def test_the_fallback_is_misled_by_neither_a_history_nor_a_new_arm():
-    warnings.simplefilter("ignore", OutsideTrainingRange)
-    prior = fit_prior(past_tests(0.03))
-    assert allocate([5000, 1000], [400, 120], 10**6, 1000, prior=prior) == [0, 1000]
-    assert 200 < allocate([10**5, 10**5, 0], [50, 60, 0], 10**5, 1000)[2] < 400
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from scipy import stats
 
 from pe_agents import ConfigError
 from pe_agents.ab_tests import Prior, backtest
-from pe_agents.ab_tests.backtest import simulation
+from pe_agents.ab_tests.backtest import simulation, truths
 from pe_agents.ab_tests.backtest.outcomes import Outcomes
 from pe_agents.ab_tests.backtest.simulation import EQUAL, INDEX, ORACLE, OURS, THOMPSON
 from pe_agents.ab_tests.counts import Counts, checked
@@ -50,11 +50,33 @@ def test_the_zoos_policy_beats_its_rivals_on_new_tests():
     tests = [checked([3000] * 6, won) for won in rng.binomial(3000, rates)]
     won = backtest.replay(tests, batches=10, repeats=4, seed=0)
     assert won.index.tolist() == list(range(300))
-    np.testing.assert_allclose(won[ORACLE], [6 * test.successes.max() for test in tests])
-    np.testing.assert_allclose(won[EQUAL], [test.successes.sum() for test in tests])
+    np.testing.assert_allclose(won[ORACLE].sum(), 18_000 * rates.max(axis=1).sum(), rtol=0.02)
+    np.testing.assert_allclose(won[EQUAL].sum(), 3000 * rates.sum(), rtol=0.01)
     leads = backtest.lifts(won, over=OURS)
     assert leads.loc[THOMPSON, "high"] < -1.5
     assert leads.loc[INDEX, "high"] < 0
+
+
+def test_identical_arms_show_a_lift_only_at_their_observed_rates():
+    tests = [
+        checked([5000] * 4, won) for won in np.random.default_rng(0).binomial(5000, 0.02, [30, 4])
+    ]
+    honest, flattering = (backtest.replay(tests, 10, 10, 0, observed) for observed in (False, True))
+    assert backtest.lifts(honest)["value"].abs().max() == 0
+    assert all("cannot tell" in line for line in backtest.verdicts(honest))
+    assert backtest.lifts(flattering).loc[OURS, "low"] > 2
+
+
+def test_drawn_rates_have_the_true_gaps_where_most_tests_have_none():
+    rng = np.random.default_rng(0)
+    rates = 0.02 * rng.lognormal(0, rng.choice([0, 0, 0, 0.3], [600, 1]), [600, 4])
+    tests = [checked([5000] * 4, won) for won in rng.binomial(5000, rates)]
+
+    def gap(x):
+        return np.mean(np.max(x, axis=-1) / np.mean(x, axis=-1) - 1)
+
+    assert gap(truths.drawn(tests, 5, rng)) == pytest.approx(gap(rates), abs=0.02)
+    assert gap(truths.observed(tests, 1)) > gap(rates) + 0.06
 
 
 def test_it_says_plainly_when_another_policy_wins():
@@ -71,9 +93,9 @@ def test_tests_without_a_choice_are_left_out_and_too_few_are_refused():
     tests = {"one": checked([9, 0], [1, 0]), "two": checked([9, 0, 8], [1, 0, 2])}
     (kept,), notes = backtest.usable(tests)
     assert (kept.trials.tolist(), len(notes)) == ([9, 8], 2)
-    assert backtest.fallbacks([kept, checked([500, 500], [400, 420])], 20) == [
-        "1 of 2 tests have a budget under 100 trials, where ab_test is Thompson sampling",
-        "1 of 2 tests have a rate over 50%, where ab_test is Thompson sampling",
+    assert backtest.cautions([kept, checked([500, 500], [400, 420])], 20) == [
+        "1 of 2 tests have a budget under 100 trials, outside ab_test's training range",
+        "1 of 2 tests have a rate over 50%, outside ab_test's training range",
     ]
     with pytest.raises(ConfigError, match="needs 4 tests"):
         backtest.replay([kept], 20, None, 0)

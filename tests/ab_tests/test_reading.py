@@ -122,7 +122,7 @@ def test_rows_that_are_left_out_are_noted(file):
         ({"S": [*ROWS, ["C", 1.234, 1]]}, "row 4: 'Visitors' must be a whole number"),
         ({"S": [*ROWS, ["C", True, 1]]}, "row 4: .* not True"),
         ({"May": ROWS, "June": ROWS}, "'May' and 'June' each hold counts: .* --sheet"),
-        pytest.param(CLEAN + " " * 10**6, "larger than the limit of 1 MB", id="large"),
+        pytest.param(CLEAN + "\n" * 10**7, "larger than the limit of 10 MB", id="large"),
         pytest.param(CLEAN + "".join(f"{i},5,1\n" for i in range(999)), "1,000 arms", id="arms"),
     ],
 )
@@ -133,8 +133,8 @@ def test_what_is_ambiguous_or_impossible_is_refused_with_its_row(content, messag
 
 def test_a_small_workbook_that_unpacks_to_a_large_one_is_refused(tmp_path):
     with zipfile.ZipFile(tmp_path / "large.xlsx", "w", zipfile.ZIP_DEFLATED) as book:
-        book.writestr("xl/sharedStrings.xml", " " * 10**7)
-    with pytest.raises(ConfigError, match="unpacks to more than the limit of 5 MB"):
+        book.writestr("xl/sharedStrings.xml", " " * 10**8)
+    with pytest.raises(ConfigError, match="unpacks to more than the limit of 50 MB"):
         read(tmp_path / "large.xlsx")
 
 

@@ -80,7 +80,8 @@ def test_a_callers_gin_comes_back_and_defaults_that_are_functions_are_stored(tmp
     helpers.tiny(tmp_path, steps=2)
     assert gin.query_parameter("Exploration.decay_steps") is marker
     assert gin.config_is_locked()
-    assert "Rules.evaluation = @vote_actions" in (tmp_path / "config.gin").read_text()
+    stored = (tmp_path / "config.gin").read_text().splitlines()
+    assert {"Rules.evaluation = @vote_actions", "Evaluation.epsilon = 0.0"} <= set(stored)
 
 
 @pytest.mark.parametrize("use", ["acting", "target", "evaluation"])

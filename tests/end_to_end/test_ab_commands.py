@@ -1,6 +1,7 @@
 import csv
 import json
 
+import bs4
 import numpy as np
 
 from tests import helpers
@@ -29,9 +30,11 @@ def test_allocate_gives_one_answer_in_each_format_and_row_order(tmp_path):
     assert given == [("b", 450), ("=1+1", 451), ("red\x1b[31m", 100)]
     assert (result["policy"], result["arms"][0]["rate"]) == ("ab_test", 0.015)
     assert as_json.stderr.splitlines() == [
+        "note: read 'Seen' as the trials, 'Clicks' as the successes, 'Variant' as the arm",
         "note: row 2: the dot in 1.200 was read as separating thousands",
         "note: row 5 is a total, and was left out",
         "note: --batch: the dot in 1.001 was read as separating thousands",
+        "note: totals assume that rates are steady: if they may drift, give counts by date",
     ]
 
     as_csv = csv.DictReader(allocate("other", "csv").stdout.splitlines())
@@ -64,8 +67,37 @@ def test_allocate_takes_a_history_and_loads_no_tf_agents(tmp_path):
 def test_backtest_prints_a_verdict_and_its_caution_and_draws_a_plot(tmp_path):
     write_history(tmp_path / "past.csv")
     result = helpers.run("backtest", "--history=past.csv", "--repeats=20", cwd=tmp_path)
-    assert all(text in result.stdout for text in ("ab_test beats equal split", "flatters"))
+    assert all(text in result.stdout for text in ("ab_test beats equal split", "posterior"))
     report = tmp_path / "reports/backtest"
     assert (report / "backtest.png").read_bytes().startswith(b"\x89PNG")
     lifts = [float(row["lift_value"]) for row in helpers.rows(report, "backtest.csv")]
     assert 0 == lifts[0] < min(lifts[1:-1]) <= max(lifts[1:-1]) < lifts[-1]
+
+
+def test_a_daily_export_on_standard_input_gives_a_decision_and_a_page(tmp_path):
+    name = "<script>alert($x$)</script>"
+    rows = [
+        f"2026-01-0{day},{arm},5000,{won - 9 * day}"
+        for day in (1, 2, 3)
+        for arm, won in [("A", 150), (name, 190)]
+    ]
+    (tmp_path / "daily.csv").write_text("\n".join(["date,variant,visitors,conversions", *rows]))
+
+    def allocate(*flags, **options):
+        with (tmp_path / "daily.csv").open() as counts:
+            return helpers.run(
+                "allocate", "--counts=-", *flags, cwd=tmp_path, stdin=counts, **options
+            )
+
+    flags = ["--control=A", "--pending=1", "--report=test.html"]
+    result = json.loads(allocate(*flags, "--max_loss=0.0001", "--format=json").stdout)
+    assert (result["decision"]["arm"], result["decision"]["stop"]) == (name, True)
+    assert result["arms"][1]["lift_low"] < 353 / 273 - 1 < result["arms"][1]["lift_high"]
+    assert (result["arms"][1]["trials"], result["columns"]["period"]) == (10_000, "date")
+    page = bs4.BeautifulSoup((tmp_path / "test.html").read_text(), "html.parser")
+    assert page.select_one(".verdict").text.startswith(f"Stop, and choose {name}:")
+    assert not page.select("script, link")
+    assert page.img["src"].startswith("data:image/png")
+
+    assert "Go on: " in allocate(*flags, "--max_loss=0", *SIZES).stdout
+    assert "is no report" in allocate("--report=daily.csv", status=2).stderr

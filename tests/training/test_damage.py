@@ -10,7 +10,7 @@ import pe_agents
 from pe_agents.config.request import Request
 from pe_agents.runs.folder import RunFolder
 from pe_agents.training import session
-from tests import helpers
+from tests import helpers, toy_envs
 
 TIMER = "Checkpoints.every_seconds = 0"
 
@@ -151,3 +151,15 @@ def test_a_path_that_is_a_glob_pattern_resumes_and_loads(replay, tmp_path):
         summary = helpers.tiny(run, f"Experiment.replay = {replay}", env="Counter-v0", steps=steps)
     assert summary["updates"] == 2
     assert pe_agents.evaluate(run)["agent"]["return"].tolist() == [3, 3]
+
+
+def test_a_passing_fault_of_the_environment_costs_no_checkpoint(run, monkeypatch):
+    def reset(env, *, seed=None, options=None, usual=toy_envs.Counter.reset):
+        if (seed or 0) > 1:  # The first step is tried with the seeds 0 and 1.
+            raise ConnectionError
+        return usual(env, seed=seed)
+
+    monkeypatch.setattr(toy_envs.Counter, "reset", reset)
+    with pytest.raises(pe_agents.RunError, match="ConnectionError"):
+        train(run, 32)
+    assert [path.name for path in RunFolder(run).complete_checkpoints()] == ["000002", "000003"]

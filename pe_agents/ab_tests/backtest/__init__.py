@@ -1,4 +1,4 @@
-"""Replaying past tests under each policy, with their observed rates taken as true."""
+"""Replaying past tests under each policy."""
 
 from collections import Counter
 from pathlib import Path
@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pe_agents.ab_tests import learned
-from pe_agents.ab_tests.backtest import simulation
+from pe_agents.ab_tests.backtest import simulation, truths
 from pe_agents.ab_tests.backtest.outcomes import MAX_BUDGET
 from pe_agents.ab_tests.backtest.simulation import EQUAL, ORACLE, OURS, OURS_FITTED
 from pe_agents.ab_tests.counts import Counts, by_size
@@ -19,9 +19,14 @@ PLOT, TABLE = "backtest.png", "backtest.csv"
 _MIN_TESTS = 4
 _MAX_BATCHES, _MAX_REPEATS = 1_000, 1_000
 _PLAYS = 10_000  # By default, tests are repeated until there are about this many.
-_CAUTION = (
-    "Each arm's observed rate is taken as true. Part of the gaps between observed rates is\n"
-    "chance, so this flatters every policy: real lifts will be smaller."
+_DRAWN = "Rates were drawn from each test's posterior, under a prior fitted to all the tests."
+_ALIKE = (
+    "These tests' arms differ no more than chance would make them, so they were taken to be\n"
+    "identical. More or larger tests may yet show a difference."
+)
+_OBSERVED = (
+    "Each arm's observed rate was taken as true. Part of the gaps between observed rates is\n"
+    "chance, so this is flattering to every policy: even identical arms would show a lift."
 )
 
 
@@ -41,7 +46,7 @@ def usable(tests: dict[str, Counts]) -> tuple[list[Counts], list[str]]:
     return kept, notes
 
 
-def fallbacks(tests: list[Counts], batches: int) -> list[str]:
+def cautions(tests: list[Counts], batches: int) -> list[str]:
     """Notes on the tests that lie outside the policy's range, judged by their own counts."""
     outside: Counter[str] = Counter()
     for _, counts in by_size(tests):
@@ -49,12 +54,14 @@ def fallbacks(tests: list[Counts], batches: int) -> list[str]:
         for reason, holds in learned.breaches(counts, batches * ones, ones).items():
             outside[reason] += int(holds.sum())
     return [
-        f"{count:,} of {len(tests):,} tests have {reason}, where {OURS} is Thompson sampling"
+        f"{count:,} of {len(tests):,} tests have {reason}, outside {OURS}'s training range"
         for reason, count in (+outside).items()
     ]
 
 
-def replay(tests: list[Counts], batches: int, repeats: int | None, seed: int) -> pd.DataFrame:
+def replay(
+    tests: list[Counts], batches: int, repeats: int | None, seed: int, observed_rates: bool = False
+) -> pd.DataFrame:
     """Each policy's expected successes in each test, averaged over the repeats.
 
     Each half of the tests is played with a prior fitted to the other half.
@@ -67,22 +74,29 @@ def replay(tests: list[Counts], batches: int, repeats: int | None, seed: int) ->
     require_integer("batches", batches, maximum=_MAX_BATCHES)
     require_integer("repeats", repeats, maximum=_MAX_REPEATS)
     require_integer("seed", seed, minimum=0)
+    rng = np.random.default_rng(seed)
+    rates = truths.observed(tests, repeats) if observed_rates else truths.drawn(tests, repeats, rng)
     results: list[pd.DataFrame] = []
     for half in (0, 1):
         prior = fit_prior(tests[1 - half :: 2])
-        for positions, (trials, successes) in by_size(tests[half::2]):
-            rates, budgets = (
-                x.repeat(repeats, 0) for x in (successes / trials, trials.sum(axis=1))
-            )
-            won = simulation.successes(rates, budgets, batches, prior, [seed, len(results)])
-            results.append(pd.DataFrame(won, np.repeat(positions, repeats) * 2 + half))
+        for positions, (trials, _) in by_size(tests[half::2]):
+            numbers = 2 * np.array(positions) + half
+            own, budgets = np.concatenate([rates[i] for i in numbers]), trials.sum(axis=1)
+            stream = [seed, len(results)]
+            won = simulation.successes(own, budgets.repeat(repeats), batches, prior, stream)
+            results.append(pd.DataFrame(won, numbers.repeat(repeats)))
     return pd.concat(results).groupby(level=0).mean()
+
+
+def basis(tests: list[Counts], observed_rates: bool) -> str:
+    """What `replay` takes as true."""
+    return _OBSERVED if observed_rates else _DRAWN if truths.arms_differ(tests) else _ALIKE
 
 
 def lifts(won: pd.DataFrame, over: str = EQUAL) -> pd.DataFrame:
     """Each policy's successes beyond those of `over`, in percent of an equal split's."""
     found = {name: statistics.percent_of(won[name] - won[over], won[EQUAL]) for name in won.columns}
-    return pd.DataFrame.from_dict(found, orient="index")
+    return pd.DataFrame.from_dict(found, orient="index").round(9) + 0  # No lead by rounding.
 
 
 def verdicts(won: pd.DataFrame) -> list[str]:
@@ -111,9 +125,7 @@ def render(won: pd.DataFrame) -> str:
         f"intervals.\n{OURS} has no history. {simulation.THOMPSON}, {simulation.INDEX} and "
         f"{OURS_FITTED}\nhave priors fitted to the other half of the tests."
     )
-    return "\n\n".join(
-        [tables.aligned(pd.DataFrame(table)), note, "\n".join(verdicts(won)), _CAUTION]
-    )
+    return "\n\n".join([tables.aligned(pd.DataFrame(table)), note, "\n".join(verdicts(won))])
 
 
 def save(won: pd.DataFrame, folder: Path) -> None:

@@ -60,13 +60,12 @@ def simple_index(turn: Turn) -> np.ndarray:
 
 
 def ours(turn: Turn) -> np.ndarray:
-    """`allocate` for many tests at once. Its fallback samples here, where that integrates."""
+    """`allocate` for many tests at once, without the costly cap of `learned.monotone_shares`."""
     counts, remaining, batch, prior, rng = turn
     sizes = np.maximum(remaining, 1), np.maximum(batch, 1)  # A tiny test has empty batches.
-    trials = rounding.nearest(learned.shares(counts, *sizes, prior=prior), batch)
-    outside = np.any(list(learned.breaches(counts, *sizes).values()), axis=0)
-    counts = Counts(*(x[outside] for x in counts))
-    trials[outside] = thompson(Turn(counts, remaining[outside], batch[outside], None, rng))
+    shares, is_small = learned.shares(counts, *sizes, prior), learned.is_small(*sizes)
+    trials = rounding.nearest(shares, batch)
+    trials[is_small] = rounding.drawn(shares[is_small], batch[is_small], rng)
     return trials
 
 
@@ -88,12 +87,12 @@ def successes(
     for part in np.array_split(np.arange(len(rates)), -(-rates.size // _ARMS_AT_ONCE)):
         outcomes = Outcomes(rates[part], budgets[part], rng)
         for name, policy in POLICIES.items():
-            played[name][part] = _play(policy, outcomes, batches, prior, rng)
+            played[name][part] = play(policy, outcomes, batches, prior, rng)
     return {EQUAL: budgets * rates.mean(axis=1), **played, ORACLE: budgets * rates.max(axis=1)}
 
 
-def _play(
-    policy: Policy, outcomes: Outcomes, batches: int, prior: Prior, rng: np.random.Generator
+def play(
+    policy: Policy, outcomes: Outcomes, batches: int, prior: Prior | None, rng: np.random.Generator
 ) -> np.ndarray:
     counts = Counts(*np.zeros([2, *outcomes.rates.shape], np.int64))
     for batch in _equal_parts(outcomes.budgets, batches):

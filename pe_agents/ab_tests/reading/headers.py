@@ -16,17 +16,20 @@ _USUAL_NAMES = {
     "trials": "trial, visitor, visit, impression, view, pageview, page view, session, user, "
     "exposure, exposed, user exposed, sample, sample size, sent, send, email sent, recipient, "
     "delivered, participant, observation, pull, play, attempt, traffic, n, total, "
-    "active user, impr, reach",
+    "active user, impr, reach, subscriber",
     "successes": "success, conversion, converted, converter, user converted, click, win, "
     "signup, sign up, purchase, orders, open, response, goal completion, clicked, opened, "
     "key event",
     # In order of preference.
     "arm": "arm, variant, variation, treatment, version, option, group, bucket, condition, "
-    "headline, creative, ad, label, name",
+    "test group, experiment group, cell, headline, creative, ad, label, name",
     "test": "test, experiment, ab test, a b test",
+    "period": "date, day, period, week, month, hour, timestamp, datetime, date time, time, "
+    "event date, exposure date, reporting start",
 }
-_FILLERS = {"number", "num", "n", "of", "total", "count", "unique", "so", "far"}
-_NAME_FILLERS = {"id", "name"}
+_FILLERS = {"number", "num", "n", "of", "total", "count", "unique", "so", "far", "is", "has"}
+_ONE_USER = ("user", "visitor", "session", "recipient", "participant", "subscriber", "customer")
+_NAME_FILLERS = {"id", "name", "key"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,6 +38,8 @@ class Hints:
 
     Attributes:
         are_optional: Whether the names were given for another file, and may be absent here.
+        period: "" says that no column is one.
+        cumulative: Whether each period's counts include those before it.
     """
 
     trials: str | None = None
@@ -43,12 +48,15 @@ class Hints:
     test: str | None = None
     sheet: str | None = None
     are_optional: bool = False
+    period: str | None = None
+    date_format: str | None = None
+    cumulative: bool | None = None
 
 
 class Header(NamedTuple):
     sheet: Sheet
     row: int
-    columns: dict[str, int]  # By role. "arm" and "test" may be missing.
+    columns: dict[str, int]  # By role. All but "successes" may be missing.
 
     @property
     def cells(self) -> list[Any]:
@@ -56,6 +64,18 @@ class Header(NamedTuple):
 
     def title(self, role: str) -> str:
         return str(self.cells[self.columns[role]])
+
+    @property
+    def titles(self) -> dict[str, str]:
+        return {role: self.title(role) for role in self.columns}
+
+    @property
+    def body(self) -> list[list[Any]]:
+        return self.sheet.rows[self.row + 1 :]
+
+    def cells_of(self, column: int) -> list[Any]:
+        """Those that are filled."""
+        return [row[column] for row in self.body if column < len(row) and row[column] != ""]
 
     def missing(self, role: str) -> ConfigError:
         return ConfigError(_no_column(role, self.row, self.cells))
@@ -68,11 +88,11 @@ def find(sheets: Sequence[Sheet], hints: Hints) -> Header:
     if len(names := [sheet.name for sheet, _ in found if sheet.name is not None]) > 1:
         raise ConfigError(f"the sheets {_listed(names)} each hold counts: choose one with --sheet")
     sheet, row = min(found, key=lambda pair: pair[1])
-    if sheet.fault:
-        raise ConfigError(sheet.fault)
 
     header = Header(sheet, row, {})
     for role in _USUAL_NAMES:
+        if getattr(hints, role) == "":
+            continue
         matches = _matches(role, header.cells, hints)
         if role == "test":  # Two tests may share a name, but not an id.
             matches.sort(key=lambda i: not _folded(header.cells[i]).endswith("id"))
@@ -94,6 +114,13 @@ def _header_row(sheet: Sheet, hints: Hints) -> int | None:
     for row, cells in enumerate(sheet.rows[: _MAX_ROWS_ABOVE + 1]):
         trials, successes = (_matches(role, cells, hints) for role in COUNT_ROLES)
         if trials and successes and not _labels_a_number(cells, trials[0]):
+            return row
+    for row, cells in enumerate(sheet.rows[: _MAX_ROWS_ABOVE + 1]):  # Users' rows have no trials.
+        if (
+            hints.trials is None
+            and _matches("successes", cells, hints)
+            and _matches("arm", cells, hints)
+        ):
             return row
     return None
 
@@ -124,6 +151,10 @@ def _matches(role: str, cells: Sequence[Any], hints: Hints) -> list[int]:
         for i, key in keys.items()
         if key in (name, f"{name}s", f"{name}es") or key.replace("s ", " ") == name
     ]
+
+
+def names_one_user(title: str) -> bool:
+    return _key(title, {"id"}) in _ONE_USER
 
 
 def _folded(cell: Any) -> str:

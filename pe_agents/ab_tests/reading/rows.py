@@ -15,6 +15,11 @@ TOTAL = re.compile(
     re.IGNORECASE,
 )
 
+_NOTHING = ("", "-", "--", "–", "—")
+# Ad platforms share a conversion's credit among ads. A lone "conversion" may be a rate.
+_CREDITED = re.compile("conversions|key events", re.IGNORECASE)
+_FRACTION = re.compile(r"(\d+|\d{1,3}([,. ]\d{3})+)[.,](?!0+$)\d\d?")
+
 
 class Row(NamedTuple):
     number: int
@@ -22,13 +27,14 @@ class Row(NamedTuple):
     arm: str
     trials: int
     successes: int
+    period: str = ""
 
 
 def read(header: Header) -> tuple[list[Row], list[str]]:
     """The rows, and notes on what a user might not expect."""
     body, notes = _without_remarks(header)
     width = _greatest_width(header, list(body.values()))
-    rows = []
+    rows, liberties = [], dict[str, int]()
     for number, cells in body.items():
         with blaming(f"row {number}"):
             beyond = [x for x in cells[len(header.cells) :] if x and not _says_total([x])]
@@ -38,11 +44,18 @@ def read(header: Header) -> tuple[list[Row], list[str]]:
                     f"it has {len(cells)} fields and the header {len(header.cells)}: put quotation "
                     "marks around a number or name that contains the separator"
                 )
-            rows.append(_row(number, cells, header))
+            rows.append(_row(number, cells, header, liberties))
     if not rows:
         raise ConfigError(f"there are no counts below the header in row {header.row + 1}")
+    if not header.cells_of(header.columns["successes"]):
+        raise ConfigError(
+            f"{header.title('successes')!r} is blank, or a formula that was never saved"
+        )
     columns = [header.columns[role] for role in COUNT_ROLES]
-    notes += numerals.dot_notes((f"row {n}", body[n][column]) for n in body for column in columns)
+    notes += numerals.dot_notes(
+        (f"row {n}", x) for n in body for i in columns for x in body[n][i : i + 1]
+    )
+    notes += [f"row {number}, and any like it: {liberty}" for liberty, number in liberties.items()]
     return rows, notes
 
 
@@ -80,15 +93,24 @@ def _says_total(cells: list[Any]) -> bool:
     return any(isinstance(cell, str) and TOTAL.fullmatch(cell) for cell in cells)
 
 
-def _row(number: int, cells: list[Any], header: Header) -> Row:
+def name_of(cell: object) -> str:
+    return unicodedata.normalize("NFC", str(cell).strip().removesuffix(" 00:00:00"))
+
+
+def _row(number: int, cells: list[Any], header: Header, liberties: dict[str, int]) -> Row:
+    """Adds to `liberties` what an ad platform's export needs, with the first row that did."""
     by_role = {role: cells[i] if i < len(cells) else "" for role, i in header.columns.items()}
-    counts = []
-    for role in COUNT_ROLES:
-        if by_role[role] == "" and header.sheet.name is not None:
-            raise ConfigError(
-                f"{header.title(role)!r} is blank, or a formula that no spreadsheet has yet saved"
-            )
-        counts.append(numerals.count(repr(header.title(role)), by_role[role]))
+    title, won = header.title("successes"), by_role["successes"]
+    if won in _NOTHING and header.columns["successes"] < len(cells):
+        liberties.setdefault(f"a blank {title!r} was read as 0", number)
+        by_role["successes"] = 0
+    elif _CREDITED.search(title) and _FRACTION.fullmatch(str(won)):
+        liberties.setdefault(f"a fraction of {title!r} was rounded", number)
+        *whole, hundredths = re.split(r"\D", str(won))
+        by_role["successes"] = int("".join(whole)) + (hundredths[0] >= "5")
+    counts = [numerals.count(repr(header.title(role)), by_role[role]) for role in COUNT_ROLES]
     require_possible(*counts)
-    test, arm = (unicodedata.normalize("NFC", str(by_role.get(x, ""))) for x in ("test", "arm"))
-    return Row(number, test, arm or ("Total" if _says_total(cells) else ""), *counts)
+    test, arm, period = (name_of(by_role.get(role, "")) for role in ("test", "arm", "period"))
+    if not arm and _says_total(cells):
+        arm = next(cell for cell in cells if _says_total([cell]))
+    return Row(number, test, arm, *counts, period)  # type: ignore[call-arg]

@@ -3,18 +3,21 @@
 import contextlib
 import csv
 import io
+import itertools
+import sys
 import warnings
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import charset_normalizer
+import bs4
 
 from pe_agents.errors import ConfigError, one_line, suggestion
 
 _SEPARATORS = ",;\t|"
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+MAX_TABLE_BYTES, MAX_USERS_BYTES = 10_000_000, 500_000_000
+_FIRST_ROWS = 1_000
 _ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _UNPACKED_FACTOR = 5  # How much larger than the limit a workbook may be when unpacked.
 
@@ -25,41 +28,59 @@ class Sheet(NamedTuple):
     name: str | None
     rows: list[list[Any]]  # A workbook's numbers stay numbers. An empty cell is "".
     fault: str | None = None  # What stopped the reading, after the last of `rows`.
+    text: str = ""  # Of a text file, `rows` are only the first until `whole` is called.
+    separator: str = ""
+
+    def whole(self) -> "Sheet":
+        if len(self.text) > MAX_TABLE_BYTES:
+            raise ConfigError(
+                f"is larger than the limit of {MAX_TABLE_BYTES / 1e6:g} MB for counts"
+            )
+        sheet = _split(self.text, self.separator) if self.separator else self
+        if sheet.fault:
+            raise ConfigError(sheet.fault)
+        return sheet
 
 
-def read(path: Path, max_bytes: int, sheet_name: str | None) -> list[Sheet]:
-    """The kind of file is told from its content, not its name."""
+def read(path: Path, sheet_name: str | None) -> list[Sheet]:
+    """The kind of file is told from its content, not its name. "-" is standard input."""
     try:
-        with path.open("rb") as file:
-            data = file.read(max_bytes + 1)
+        with (
+            contextlib.nullcontext(sys.stdin.buffer)
+            if str(path) == "-"
+            else path.open("rb") as file
+        ):
+            data = file.read(MAX_USERS_BYTES + 1)
     except OSError as error:
         raise ConfigError(f"cannot be read: {error.strerror}") from error
-    if len(data) > max_bytes:
-        raise ConfigError(f"is larger than the limit of {max_bytes / 1e6:g} MB")
+    if len(data) > MAX_USERS_BYTES:
+        raise ConfigError(f"is larger than the limit of {MAX_USERS_BYTES / 1e6:g} MB")
     if data.startswith(_ZIP):
-        return _workbook(data, max_bytes, sheet_name)
+        return _workbook(data, MAX_TABLE_BYTES, sheet_name)
     if data.startswith(_OLD_EXCEL):
         raise ConfigError("is an old or encrypted Excel file: save it as plain xlsx, or as CSV")
     if sheet_name is not None:
         raise ConfigError("is not a workbook, so --sheet does not apply")
-    # Any amount of "mess" is allowed: a table is mostly digits and punctuation.
-    text = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=100).best()
-    if text is None or "\0" in str(text):
+    text = (
+        bs4.UnicodeDammit(data, user_encodings=["utf-8", "cp1252"]).unicode_markup if data else ""
+    )
+    if text is None or "\0" in text:
         raise ConfigError("is not text in UTF-8, UTF-16 or Windows-1252: save it as UTF-8")
-    return [_split(str(text).lstrip("\ufeff"), separator) for separator in _SEPARATORS]
+    start = text[: MAX_TABLE_BYTES // 10]
+    return [_split(start, x, _FIRST_ROWS)._replace(text=text) for x in _SEPARATORS]
 
 
-def _split(text: str, separator: str) -> Sheet:
+def _split(text: str, separator: str, most: int | None = None) -> Sheet:
     # Strict, or a quote left open would swallow the rows below it.
     lines = io.StringIO(text, newline="")
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    rows = []
+    rows, fault = [], None
     try:
-        for row in reader:
+        for row in itertools.islice(reader, most):
             rows.append([cell.strip() for cell in row])
     except csv.Error as error:
-        return Sheet(None, rows, f"row {len(rows) + 1}: check its quotation marks ({error})")
-    return Sheet(None, rows)
+        fault = f"row {len(rows) + 1}: check its quotation marks ({error})"
+    return Sheet(None, rows, fault, text, separator)
 
 
 def _workbook(data: bytes, max_bytes: int, sheet_name: str | None) -> list[Sheet]:

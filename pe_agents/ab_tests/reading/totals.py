@@ -7,6 +7,7 @@ from pe_agents.errors import ConfigError
 
 _MAYBE_TOTAL = re.compile(r"\b(all|totals?|overall|sum)\b", re.IGNORECASE)
 _STATISTIC = re.compile(r"\W*(average|avg|mean|median|difference)\W*", re.IGNORECASE)
+_LEEWAY = 0.05
 
 
 def remove(rows: list[Row], notes: list[str], label: str) -> list[Row]:
@@ -24,6 +25,8 @@ def remove(rows: list[Row], notes: list[str], label: str) -> list[Row]:
     for row in totals:
         if kept and _sums([row]) == _sums(kept):
             notes.append(f"row {row.number} is a total, and was left out")
+        elif kept and getattr(row, label) and _is_plausible(row, getattr(row, label), _sums(kept)):
+            notes.append(f"row {row.number} is a total unlike the rows' sum, and was left out")
         elif not getattr(row, label):
             raise ConfigError(f"row {row.number}: the {label} has no name")
         else:
@@ -48,6 +51,12 @@ def require_none_unnamed(rows: list[Row]) -> None:
 def is_subtotal(test: list[Row]) -> bool:
     """A spreadsheet's "Spring test Total", which stands where a test's name would."""
     return len(test) == 1 and bool(re.search(r"(?<!grand)\stotal$", test[0].test, re.IGNORECASE))
+
+
+def _is_plausible(total: Row, name: str, sums: tuple[int, int]) -> bool:
+    """ "Total: Account" covers other rows too, and a user in two rows counts once in a total."""
+    pairs = zip(_sums([total]), sums, strict=True)
+    return bool(re.search(r":\s*\w", name)) or all(abs(a - b) <= _LEEWAY * b + 1 for a, b in pairs)
 
 
 def _sums(rows: list[Row]) -> tuple[int, int]:

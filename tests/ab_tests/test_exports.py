@@ -1,0 +1,151 @@
+"""The files that analytics tools and ad platforms really give."""
+
+import datetime
+
+import pytest
+
+from pe_agents import ConfigError
+from pe_agents.ab_tests import reading
+from pe_agents.ab_tests.reading.headers import Hints
+from tests.ab_tests.test_reading import file, read  # noqa: F401 - a fixture.
+
+DAILY = (
+    "date,variant,visitors,conversions\n{1},A,1000,22\n{1},B,900,31\n{0},A,1000,20\n{0},B,1000,30\n"
+)
+BY_DAY = [[[1000, 1000], [1000, 900]], [[20, 30], [22, 31]]]
+USERS = "user,group,converted\n1001,control,0\n1002,treatment,1\n1003,control,1\n1004,control,0\n"
+
+
+def counts(path, test=None, **hints):
+    return [x.tolist() for x in reading.read_counts(path, Hints(**hints), test).counts]
+
+
+def test_a_name_in_utf8_stays_as_typed(file):
+    assert list(read(file("arm,n,wins\n€5 off,9,1\nB,9,2"))) == ["€5 off", "B"]
+
+
+@pytest.mark.parametrize(
+    "days",
+    [
+        ("2026-01-31", "2026-02-01"),
+        ("31/01/2026", "01/02/2026"),
+        ("1/31/26", "2/1/26"),
+        ("01.02.2026", "02.02.2026"),
+        ('"Jan 31, 2026"', '"Feb 1, 2026"'),
+        ("31 January 2026", "1 February 2026"),
+        ("20260131", "20260201"),
+        ("2026-01-31T00:00:00Z", "2026-02-01T00:00:00Z"),
+        ("Week 9", "Week 10"),
+        ("2025-W52", "2026-W1"),
+        ("9", "10"),
+    ],
+)
+def test_dates_as_people_spell_them_become_periods_in_order(days, file):
+    assert counts(file(DAILY.format(*days))) == BY_DAY
+
+
+def test_a_workbooks_dates_and_a_daily_tables_totals(file):
+    first, second = datetime.datetime(2026, 1, 1), datetime.datetime(2026, 1, 2)
+    rows = [["Day", "Arm", "Users", "Clicks"], [first, "A", 1000, 20], [first, "B", 1000, 30]]
+    rows += [[first, "Total", 2000, 50], [second, "A", 1000, 22], [second, "B", 900, 31]]
+    path = file({"S": [*rows, ["Total", None, 3900, 103]]})
+    assert counts(path) == BY_DAY
+    assert reading.read_counts(path, Hints()).periods == ["2026-01-01", "2026-01-02"]
+
+
+def test_flags_settle_what_is_ambiguous(file):
+    unclear = file(DAILY.format("02/01/2026", "01/02/2026"))
+    with pytest.raises(ConfigError, match="--date_format"):
+        counts(unclear)
+    assert counts(unclear, date_format="%d/%m/%Y") == BY_DAY
+    growing = file("day,arm,n,wins\n1,A,1000,20\n1,B,1000,30\n2,A,2000,42\n2,B,1900,61")
+    with pytest.raises(ConfigError, match="--cumulative or --nocumulative"):
+        counts(growing)
+    assert counts(growing, cumulative=True) == BY_DAY
+    assert counts(growing, cumulative=False)[0][1] == [2000, 1900]
+    two = file("experiment_key,arm,n,wins\nx,A,9,1\nx,B,9,2\ny,C,8,3\ny,D,8,4")
+    with pytest.raises(ConfigError, match="choose one with --test"):
+        counts(two)
+    assert counts(two, test="y") == [[8, 8], [3, 4]]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        USERS,
+        USERS.replace("user,", "User ID,").replace(",0", ",False").replace(",1\n", ",TRUE\n"),
+        f"An export\n\n{USERS}\n".replace(",", ";").replace("\n", "\r\n").encode("utf-16"),
+        "group,converted\ncontrol,no\ntreatment,yes\ncontrol,yes\ncontrol,no",
+        {"S": [row.split(",") for row in USERS.split()]},
+    ],
+)
+def test_users_are_counted_by_arm(content, file):
+    assert read(file(content)) == {"control": (3, 1), "treatment": (1, 1)}
+
+
+@pytest.mark.parametrize("time", ["2026-01-0{} 0{}:30:00.5", "1767{}00000", "1767{}0000{}000"])
+def test_users_times_become_days(time, file):
+    rows = [f"{i},{time.format(1 + i // 4, i)},{'AB'[i % 2]},{int(i == 7)}" for i in range(8)]
+    path = file("\n".join(["user_id,timestamp,group,converted", *rows]))
+    assert counts(path) == [[[2, 2], [2, 2]], [[0, 0], [0, 1]]]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (f"{USERS}1002,control,0", "row 6: 'user' '1002' is in an earlier row"),
+        (USERS + "".join(f"{i},control,0\n" for i in range(9)) + "9,control,", "row 15: .* 0 or 1"),
+        (f"{USERS}7,control,0,1", "do not fit its header"),
+        (
+            "variant,subscribers,orders,total\nA,10000,200,19800\nB,10000,260,32740",
+            "--trials_column",
+        ),
+        ("variant,fans,orders,total\nA,10000,200,19800\nB,10000,260,32740", "--trials_column"),
+        ("day,visitors,conversions\nMon,1000,20\nTue,1000,30", "--arm_column"),
+        ("day,arm,n,wins\n1,A,9,1\n2,B,9,1\n3,A,9,1", "no two arms ever ran in the same period"),
+        (DAILY.format("2026-01-31", "2026-02-31"), "'2026-02-31' is no date"),
+        (DAILY.format("2026-01-31", "2026-01-31"), "the arm 'A' is in row 2 too"),
+    ],
+)
+def test_what_could_be_misread_is_refused(content, message, file):
+    with pytest.raises(ConfigError, match=message):
+        counts(file(content))
+
+
+def test_days_are_no_arms(file):
+    path = file("day,cell,visitors,conversions\nMon,1,1000,20\nTue,2,1000,30")
+    assert read(path) == {"1": (1000, 20), "2": (1000, 30)}
+
+
+def test_a_history_by_day_or_by_user_has_each_arms_totals(file):
+    def history(content):
+        tests = reading.read_history(file(content), Hints()).tests
+        return {name: [x.tolist() for x in test] for name, test in tests.items()}
+
+    daily = (
+        "experiment_id,date,variation_key,users,clicks\nx,1,a,9,1\nx,1,b,9,2\nx,2,a,8,3\nx,2,b,7,0"
+    )
+    assert history(daily) == {"x": [[17, 16], [4, 2]]}
+    users = "test,user,group,converted\nx,7,a,0\nx,8,b,1\nx,9,a,1\ny,7,a,0"
+    assert history(users) == {"x": [[2, 1], [1, 1]], "y": [[1], [0]]}
+    with pytest.raises(ConfigError, match="--arm_column"):
+        history(daily.replace("variation_key", "other"))
+
+
+def test_an_ad_platforms_export_is_read_with_notes(file):
+    rows = ["A,1000,18.99", "B,900,", "(not set),100,4", "Total,1987,23", "Total: Account,9000,400"]
+    test = reading.read_counts(file("\n".join(["Ad,Users,Conversions", *rows])), Hints())
+    assert (test.arms, [x.tolist() for x in test.counts]) == (["A", "B"], [[1000, 900], [19, 0]])
+    assert test.notes == [
+        "row 2, and any like it: a fraction of 'Conversions' was rounded",
+        "row 3, and any like it: a blank 'Conversions' was read as 0",
+        "row 5 is a total unlike the rows' sum, and was left out",
+        "row 6 is a total unlike the rows' sum, and was left out",
+        "'(not set)' is no arm, and was left out",
+    ]
+    assert test.columns == {"trials": "Users", "successes": "Conversions", "arm": "Ad"}
+
+
+def test_names_that_differ_only_in_case_are_noted(file):
+    notes = reading.read_counts(file(f"{USERS}1005,Control,0"), Hints()).notes
+    assert notes == ["'control' and 'Control' were read as different arms"]
