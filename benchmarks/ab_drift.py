@@ -54,8 +54,10 @@ def on_adjusted(counts: Counts, remaining: int, batch: int, rng: np.random.Gener
 
 
 def _learned(totals: Counts, remaining: int, batch: int) -> np.ndarray:
-    sizes = (np.full(len(totals.trials), x) for x in (remaining, batch))
-    return rounding.nearest(learned.shares(totals, *sizes, None), np.array(batch))
+    ones = np.ones(len(totals.trials))
+    return rounding.nearest(
+        learned.shares(totals, remaining * ones, batch * ones, None), np.array(batch)
+    )
 
 
 def play(policy: Policy, rates: np.ndarray) -> Counts:

@@ -39,11 +39,11 @@ def main() -> None:
             np.full([28, arms], 100),
             np.random.default_rng(0).poisson(5, [28, arms]),
         )
-        for kind, counts in {
+        for kind, test in {
             "totals": (trials.sum(0), successes.sum(0)),
             "28 periods": (trials, successes),
         }.items():
-            call = partial(allocate, *counts, 100_000, 5_000)
+            call = partial(allocate, *test, 100_000, 5_000)
             print(f"{kind}, {arms} arms: {1000 * seconds(call, 50):.1f} ms a call")
 
     with tempfile.TemporaryDirectory() as folder:

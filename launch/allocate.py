@@ -6,6 +6,7 @@ python -m launch.allocate --counts=daily.csv --control=A --max_loss=0.0001 --rep
 
 import dataclasses
 from pathlib import Path
+from typing import Any
 
 from absl import flags
 
@@ -52,8 +53,9 @@ def main() -> None:
         prior = fit_prior(history.tests.values())
         notes = [reading.columns_note(history.columns), *history.notes]
         test.notes.extend(f"{HISTORY.value}: {note}" for note in notes)
-    options = (MIN_SHARE, CONTROL, CONTROL_SHARE, PENDING, MAX_LOSS)
-    question = advice.Question(remaining, batch, **{x.name: x.value for x in options}, prior=prior)
+    flagged = (MIN_SHARE, CONTROL, CONTROL_SHARE, PENDING, MAX_LOSS)
+    options: dict[str, Any] = {flag.name: flag.value for flag in flagged}
+    question = advice.Question(remaining, batch, **options, prior=prior)
     result = advice.advise(test, question)
     if REPORT.value is not None:
         from pe_agents.ab_tests import page

@@ -1,6 +1,7 @@
 """The flags that say where in a file the counts of A/B/n tests are."""
 
 import sys
+from typing import Any
 
 from absl import flags
 
@@ -9,7 +10,7 @@ from pe_agents.ab_tests.reading.headers import Hints
 _COLUMNS = {
     role: flags.DEFINE_string(f"{role}_column", None, f"The title of the column of {what}.")
     for role, what in {
-        "trials": "trials, such as visitors",
+        "trials": "trials, such as visitors; empty if each row is a user",
         "successes": "successes, such as conversions",
         "arm": "the arms' names",
         "test": "the tests' names",
@@ -22,7 +23,7 @@ _CUMULATIVE = flags.DEFINE_bool("cumulative", None, "Whether counts by date are 
 
 
 def hints() -> Hints:
-    columns = {role: flag.value for role, flag in _COLUMNS.items()}
+    columns: dict[str, Any] = {role: flag.value for role, flag in _COLUMNS.items()}
     return Hints(
         **columns, sheet=_SHEET.value, date_format=_DATE_FORMAT.value, cumulative=_CUMULATIVE.value
     )

@@ -10,7 +10,7 @@ from pe_agents.ab_tests import allocation, estimation, reading
 from pe_agents.ab_tests.priors import Prior
 from pe_agents.errors import ConfigError, require_number, suggestion
 
-_STEADY = "totals assume that rates are steady: if they may drift, give counts by date"
+_STEADY = "totals assume that rates are steady: if they may drift, give daily counts"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -80,9 +80,10 @@ def _decision(arms: pd.DataFrame, max_loss: float | None) -> Decision:
     if max_loss is None:
         return Decision(best["arm"], best["expected_loss"], None, None)
     require_number("max_loss", max_loss, high=1)
-    return Decision(
-        best["arm"], best["expected_loss"], max_loss, bool(best["expected_loss"] <= max_loss)
-    )
+    # One arm, or a broken tracker, leaves nothing to lose either.
+    has_evidence = (arms["trials"] > 0).sum() > 1 and arms["successes"].any()
+    stop = bool(has_evidence and best["expected_loss"] <= max_loss)
+    return Decision(best["arm"], best["expected_loss"], max_loss, stop)
 
 
 def _cautions(arms: pd.DataFrame) -> list[str]:

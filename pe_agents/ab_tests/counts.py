@@ -33,7 +33,9 @@ class Counts(NamedTuple):
     def settled(self, pending: int) -> "Counts":
         """Without the last `pending` periods, whose successes are yet to arrive."""
         if whole("pending", pending) and not self.has_periods:
-            raise ConfigError("pending counts periods, so it needs counts by date or period")
+            raise ConfigError(
+                "pending counts periods, so it needs counts of two or more dates or periods"
+            )
         return Counts(*(x[: max(len(x) - int(pending), 0)] for x in self))
 
     def canonical_order(self) -> np.ndarray:

@@ -21,7 +21,7 @@ class Estimate:
 
     Attributes:
         rate: As observed, and NaN without trials. By period, it is the rate that the arm
-            would have had with the traffic of all periods.
+            would have had with the traffic of all periods, pulled towards the other arms'.
         expected_loss: The rate given up, on average, by choosing the arm for good.
         lift: The arm's rate over the control's, less 1. None without a control.
     """

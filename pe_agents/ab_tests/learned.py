@@ -40,9 +40,9 @@ def monotone_shares(counts: Counts, remaining: int, batch: int, prior: Prior | N
     """
 
     def shares_at(successes: np.ndarray, left: int = remaining) -> np.ndarray:
-        sizes = (np.full(len(successes), x) for x in (left, batch))
+        ones = np.ones(len(successes))
         trials = np.broadcast_to(counts.trials, successes.shape)
-        return shares(Counts(trials, successes), *sizes, prior)
+        return shares(Counts(trials, successes), left * ones, batch * ones, prior)
 
     # The last batch would go to the leader, which so gets whatever is taken from the others.
     usual, leader = (shares_at(counts.successes[None], left)[0] for left in (remaining, batch))

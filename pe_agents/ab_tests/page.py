@@ -30,7 +30,10 @@ _LEGEND = (
     "P(best) is the chance that an arm has the highest rate. Expected loss is the rate that is "
     "given up, on average, by choosing it for good."
 )
-_ADJUSTED = " Arms are compared within periods, so changes that affect all alike cancel."
+_ADJUSTED = (
+    " Arms are compared within periods, so changes that affect all alike cancel. Rates with few "
+    "successes are pulled towards the others."
+)
 _MOST_ARMS_DRAWN = 7
 
 
@@ -51,8 +54,8 @@ def _page(advice: Advice) -> str:
         if periods
         else "Totals so far"
     )
-    header, *rows = [(cells := rendering.cells(advice)).columns, *cells.to_numpy()]
-    table = [_elements("th", header), *(_elements("td", row) for row in rows)]
+    cells = rendering.cells(advice)
+    table = [_elements("th", cells.columns), *(_elements("td", row) for row in cells.to_numpy())]
     picture = base64.b64encode(_picture(advice)).decode()
     return f"""{_START}
 <meta charset="utf-8"><meta name="viewport" content="width=device-width">

@@ -33,6 +33,8 @@ def verdict(advice: Advice) -> str:
     limit = f"the limit of {100 * max_loss:g}%"
     if stop:
         return f"Stop, and choose {arm}: it has {cost}, within {limit}."
+    if loss <= max_loss:
+        return "Go on: a decision needs two arms with trials, and at least one success."
     return f"Go on: {arm} leads, but has {cost}, above {limit}."
 
 

@@ -5,7 +5,7 @@ import datetime
 import pytest
 
 from pe_agents import ConfigError
-from pe_agents.ab_tests import reading
+from pe_agents.ab_tests import advice, reading
 from pe_agents.ab_tests.reading.headers import Hints
 from tests.ab_tests.test_reading import file, read  # noqa: F401 - a fixture.
 
@@ -101,6 +101,17 @@ def test_users_times_become_days(time, file):
             "--trials_column",
         ),
         ("variant,fans,orders,total\nA,10000,200,19800\nB,10000,260,32740", "--trials_column"),
+        (
+            "day,arm,n,wins\n1,A,1000,20\n1,B,990,9\n2,A,1100,22\n2,B,999,8\n3,A,1200,25",
+            "--cumulative",
+        ),
+        ("day,arm,enrolled,wins\n1,A,90,1\n1,B,80,0\n2,A,70,0\n2,B,90,1", "--trials_column"),
+        ("week,arm,n,wins\n51,A,9,1\n51,B,9,1\n52,A,9,1\n1,A,9,1", "have no years"),
+        (
+            "arm,n,conversions\nA,90000,18.992\nB,90000,25.5",
+            "18.992 .* other counts have fractions",
+        ),
+        ("arm,n,wins\nA,900,9\nB,900,9\nTotal: 50% off,900,9", "correct, remove or rename"),
         ("day,visitors,conversions\nMon,1000,20\nTue,1000,30", "--arm_column"),
         ("day,arm,n,wins\n1,A,9,1\n2,B,9,1\n3,A,9,1", "no two arms ever ran in the same period"),
         (DAILY.format("2026-01-31", "2026-02-31"), "'2026-02-31' is no date"),
@@ -149,3 +160,19 @@ def test_an_ad_platforms_export_is_read_with_notes(file):
 def test_names_that_differ_only_in_case_are_noted(file):
     notes = reading.read_counts(file(f"{USERS}1005,Control,0"), Hints()).notes
     assert notes == ["'control' and 'Control' were read as different arms"]
+
+
+def test_running_totals_may_end_for_a_dropped_arm(file):
+    path = file("day,arm,n,wins\n1,A,100,2\n1,B,90,9\n2,A,150,3\n2,B,99,9\n3,A,300,7")
+    assert counts(path, cumulative=True)[0] == [[100, 90], [50, 9], [150, 0]]
+
+
+@pytest.mark.parametrize("total", [" --,Total: Account,9000,300", "2026-01-01,,3900,103"])
+def test_a_daily_ad_exports_summary_row_is_left_out(total, file):
+    assert counts(file(DAILY.format("2026-01-01", "2026-01-02") + total)) == BY_DAY
+
+
+@pytest.mark.parametrize("rows", ["A,10,3", "A,6000,0\nB,6000,0"])
+def test_there_is_no_stop_without_evidence(rows, file):
+    test = reading.read_counts(file(f"arm,n,wins\n{rows}"), Hints())
+    assert advice.advise(test, advice.Question(max_loss=0.001)).decision.stop is False

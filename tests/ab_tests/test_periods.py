@@ -60,7 +60,7 @@ def test_a_control_keeps_its_share():
     [
         (([[5, 5], [5, 5]], [[1, 1], [1, 6]]), {}, "period 1: arm 1: 6 successes"),
         (([[5, 5]], [1, 1]), {}, "one shape"),
-        (([5, 5], [1, 1]), {"pending": 1}, "needs counts by date"),
+        (([5, 5], [1, 1]), {"pending": 1}, "two or more dates"),
         (([5, 5], [1, 1]), {"control": 2}, "from 0 to 1"),
         (([5, 5], [1, 1]), {"control_share": 0.2}, "needs a control"),
     ],

@@ -34,7 +34,7 @@ def test_allocate_gives_one_answer_in_each_format_and_row_order(tmp_path):
         "note: row 2: the dot in 1.200 was read as separating thousands",
         "note: row 5 is a total, and was left out",
         "note: --batch: the dot in 1.001 was read as separating thousands",
-        "note: totals assume that rates are steady: if they may drift, give counts by date",
+        "note: totals assume that rates are steady: if they may drift, give daily counts",
     ]
 
     as_csv = csv.DictReader(allocate("other", "csv").stdout.splitlines())

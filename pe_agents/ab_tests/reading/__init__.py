@@ -65,10 +65,10 @@ def _read(path: Path, hints: Hints, needs_arms: bool) -> tuple[Header, list[Row]
     header = headers.find(sheets.read(path, hints.sheet), hints)
     if needs_arms and "arm" not in header.columns:
         header.columns["arm"] = _only_column_of_text(header)
-    if hints.trials is None and users.is_table_of_users(header):
+    if hints.trials == "" or (hints.trials is None and users.is_table_of_users(header)):
         return header, users.read(header), []
     if "trials" not in header.columns:
-        raise header.missing("trials")
+        raise ConfigError(f"{header.missing('trials')}, which is empty if each row is one user")
     header = header._replace(sheet=header.sheet.whole())
     if hints.trials is None:
         _require_trials_beyond_doubt(header)

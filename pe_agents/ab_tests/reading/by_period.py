@@ -14,10 +14,8 @@ from pe_agents.ab_tests.reading.headers import Hints
 from pe_agents.ab_tests.reading.rows import TOTAL, Row
 from pe_agents.errors import ConfigError
 
-_NO_ARM = re.compile(
-    r"\((not set|none|other|unknown)\)|not set|unassigned|undefined", re.IGNORECASE
-)
-_GROWTH = 1.5  # Of running totals, from the first period to the last.
+_NO_ARM = re.compile(r"(?i:\(not set\)|\(other\)|not set|unassigned|undefined)|NULL|__multiple__")
+_GROWTH = 1.5  # Of running totals, from the first of two periods to the second.
 
 
 class Table(NamedTuple):
@@ -33,7 +31,7 @@ def gather(rows: list[Row], hints: Hints, notes: list[str], may_have_totals: boo
         notes.append(f"{name!r} is no arm, and was left out")
     rows = [row for row in rows if not _NO_ARM.fullmatch(row.arm)]
     arms = _arms(rows)
-    notes += _near_twins(arms) if len(rows) > len(arms) else []
+    notes += _near_twins(arms) if len(rows) > len(arms) or not may_have_totals else []
     if len(rows) == len(arms) or not any(row.period for row in rows):
         if may_have_totals:
             totals.require_none_unnamed(rows)
@@ -58,8 +56,12 @@ def _without_totals(rows: list[Row], notes: list[str]) -> list[Row]:
     if len({row.arm for row in dated}) == len(dated):
         return totals.remove(rows, notes, label="arm")
     kept, groups = [], dict[str, list[Row]]()
+    named_trials = sum(row.trials for row in rows if row.arm)
     for row in rows:
-        if TOTAL.fullmatch(row.period) or (not row.period and TOTAL.fullmatch(row.arm or "total")):
+        is_grand = TOTAL.fullmatch(row.arm or "total") and (
+            not row.period or row.trials == named_trials
+        )
+        if is_grand or TOTAL.fullmatch(row.period):
             notes.append(f"row {row.number} is a total, and was left out")
         else:
             groups.setdefault(row.period, []).append(row)
@@ -114,13 +116,22 @@ def _cells(
 
 
 def _per_period(cells: np.ndarray, cumulative: bool | None) -> np.ndarray:
-    gains = np.diff(cells, axis=1, prepend=0)
-    could_be = (gains >= 0).all() and (gains[1] <= gains[0]).all()
-    if cumulative is None and could_be and cells[0, -1].sum() >= _GROWTH * cells[0, 0].sum():
+    is_absent = cells[0] == 0  # As a dropped arm's rows are.
+    gains = np.diff(
+        np.where(is_absent, np.maximum.accumulate(cells, axis=1), cells), axis=1, prepend=0
+    )
+    if cumulative is None and _look_cumulative(cells, gains):
         raise ConfigError(
             "its counts only ever grow: say whether they are running totals, "
             "with --cumulative or --nocumulative"
         )
-    if cumulative and not could_be:
+    if cumulative and not ((gains[1] >= 0) & (gains[1] <= gains[0])).all():
         raise ConfigError("its counts cannot be running totals, as --cumulative says: some fall")
     return gains if cumulative else cells
+
+
+def _look_cumulative(cells: np.ndarray, gains: np.ndarray) -> bool:
+    """Trials rise in every period, and so does the sum of the successes."""
+    trials, successes = gains.sum(axis=2)
+    is_long = len(trials) > 2 or cells[0, -1].sum() >= _GROWTH * cells[0, 0].sum()
+    return bool(is_long and (gains[0] >= 0).all() and (trials > 0).all() and (successes >= 0).all())

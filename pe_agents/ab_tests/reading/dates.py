@@ -23,7 +23,15 @@ def ranks(labels: list[str], date_format: str | None) -> dict[str, int]:
         keys = [tuple(map(int, _ISO_WEEK.fullmatch(x).groups())) for x in labels]  # type: ignore[union-attr]
     else:
         keys = _dates(pd.Series(labels), date_format)
-    return dict(zip(labels, pd.factorize(pd.Series(keys), sort=True)[0].tolist(), strict=True))
+    places = pd.factorize(pd.Series(keys), sort=True)[0].tolist()
+    is_in_order = places in (sorted(places), sorted(places, reverse=True))
+    has_years = all(re.search(r"\d{4}", x) for x in labels) or "%y" in (date_format or "")
+    if not is_in_order and not has_years:  # As weeks 51, 52 and 1 are.
+        raise ConfigError(
+            "its periods have no years, and are out of order: sort the rows by date, or write "
+            "whole dates, such as 2026-03-02"
+        )
+    return dict(zip(labels, places, strict=True))
 
 
 def _dates(labels: pd.Series, date_format: str | None) -> pd.Series:

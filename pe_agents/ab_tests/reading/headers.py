@@ -16,7 +16,7 @@ _USUAL_NAMES = {
     "trials": "trial, visitor, visit, impression, view, pageview, page view, session, user, "
     "exposure, exposed, user exposed, sample, sample size, sent, send, email sent, recipient, "
     "delivered, participant, observation, pull, play, attempt, traffic, n, total, "
-    "active user, impr, reach, subscriber",
+    "active user, impr, reach",
     "successes": "success, conversion, converted, converter, user converted, click, win, "
     "signup, sign up, purchase, orders, open, response, goal completion, clicked, opened, "
     "key event",
@@ -25,10 +25,13 @@ _USUAL_NAMES = {
     "test group, experiment group, cell, headline, creative, ad, label, name",
     "test": "test, experiment, ab test, a b test",
     "period": "date, day, period, week, month, hour, timestamp, datetime, date time, time, "
-    "event date, exposure date, reporting start",
+    "event date, exposure date, first exposure date, reporting start",
 }
 _FILLERS = {"number", "num", "n", "of", "total", "count", "unique", "so", "far", "is", "has"}
-_ONE_USER = ("user", "visitor", "session", "recipient", "participant", "subscriber", "customer")
+_ONE_USER = re.compile(
+    r"(user|visitor|session|recipient|participant|subscriber|customer) ?(pseudo )?(id)?"
+    r"|(anonymous|client|device|distinct) ?id"
+)
 _NAME_FILLERS = {"id", "name", "key"}
 
 
@@ -38,7 +41,7 @@ class Hints:
 
     Attributes:
         are_optional: Whether the names were given for another file, and may be absent here.
-        period: "" says that no column is one.
+        trials, period: "" says that there is no such column.
         cumulative: Whether each period's counts include those before it.
     """
 
@@ -91,11 +94,11 @@ def find(sheets: Sequence[Sheet], hints: Hints) -> Header:
 
     header = Header(sheet, row, {})
     for role in _USUAL_NAMES:
-        if getattr(hints, role) == "":
-            continue
         matches = _matches(role, header.cells, hints)
         if role == "test":  # Two tests may share a name, but not an id.
             matches.sort(key=lambda i: not _folded(header.cells[i]).endswith("id"))
+        if role == "arm":
+            matches.sort(key=lambda i: _key(header.cells[i], set()).endswith(" id"))
         if len(matches) > 1 and role in COUNT_ROLES:
             raise ConfigError(
                 f"row {row + 1}: {_listed([header.cells[i] for i in matches])} could each be the "
@@ -105,7 +108,7 @@ def find(sheets: Sequence[Sheet], hints: Hints) -> Header:
             raise ConfigError(f"row {row + 1}: the flags name one column twice")
         if matches:
             header.columns[role] = matches[0]
-        elif getattr(hints, role) is not None and not hints.are_optional:
+        elif getattr(hints, role) and not hints.are_optional:
             raise ConfigError(_no_column(role, row, header.cells, getattr(hints, role)))
     return header
 
@@ -117,7 +120,7 @@ def _header_row(sheet: Sheet, hints: Hints) -> int | None:
             return row
     for row, cells in enumerate(sheet.rows[: _MAX_ROWS_ABOVE + 1]):  # Users' rows have no trials.
         if (
-            hints.trials is None
+            not hints.trials
             and _matches("successes", cells, hints)
             and _matches("arm", cells, hints)
         ):
@@ -134,7 +137,9 @@ def _labels_a_number(cells: list[Any], column: int) -> bool:
 def _matches(role: str, cells: Sequence[Any], hints: Hints) -> list[int]:
     """The columns that could have this role. One that a flag gives to another cannot."""
     titles = [_folded(cell) for cell in cells]
-    if (wanted := getattr(hints, role)) is not None:
+    if (wanted := getattr(hints, role)) == "":
+        return []
+    if wanted is not None:
         named = [i for i, title in enumerate(titles) if title == _folded(wanted)]
         if named or not hints.are_optional:
             return named
@@ -154,7 +159,7 @@ def _matches(role: str, cells: Sequence[Any], hints: Hints) -> list[int]:
 
 
 def names_one_user(title: str) -> bool:
-    return _key(title, {"id"}) in _ONE_USER
+    return bool(_ONE_USER.fullmatch(_key(title, set())))
 
 
 def _folded(cell: Any) -> str:

@@ -15,6 +15,7 @@ TOTAL = re.compile(
     re.IGNORECASE,
 )
 
+_ROUNDED = "was rounded"
 _NOTHING = ("", "-", "--", "–", "—")
 # Ad platforms share a conversion's credit among ads. A lone "conversion" may be a rate.
 _CREDITED = re.compile("conversions|key events", re.IGNORECASE)
@@ -52,9 +53,12 @@ def read(header: Header) -> tuple[list[Row], list[str]]:
             f"{header.title('successes')!r} is blank, or a formula that was never saved"
         )
     columns = [header.columns[role] for role in COUNT_ROLES]
-    notes += numerals.dot_notes(
+    dots = numerals.dot_notes(
         (f"row {n}", x) for n in body for i in columns for x in body[n][i : i + 1]
     )
+    if dots and any(_ROUNDED in liberty for liberty in liberties):
+        raise ConfigError(f"{dots[0]}, but other counts have fractions: round them all")
+    notes += dots
     notes += [f"row {number}, and any like it: {liberty}" for liberty, number in liberties.items()]
     return rows, notes
 
@@ -105,12 +109,13 @@ def _row(number: int, cells: list[Any], header: Header, liberties: dict[str, int
         liberties.setdefault(f"a blank {title!r} was read as 0", number)
         by_role["successes"] = 0
     elif _CREDITED.search(title) and _FRACTION.fullmatch(str(won)):
-        liberties.setdefault(f"a fraction of {title!r} was rounded", number)
+        liberties.setdefault(f"a fraction of {title!r} {_ROUNDED}", number)
         *whole, hundredths = re.split(r"\D", str(won))
         by_role["successes"] = int("".join(whole)) + (hundredths[0] >= "5")
-    counts = [numerals.count(repr(header.title(role)), by_role[role]) for role in COUNT_ROLES]
-    require_possible(*counts)
+    trials, successes = (numerals.count(repr(header.title(x)), by_role[x]) for x in COUNT_ROLES)
+    require_possible(trials, successes)
     test, arm, period = (name_of(by_role.get(role, "")) for role in ("test", "arm", "period"))
+    period = "" if period in _NOTHING else period
     if not arm and _says_total(cells):
         arm = next(cell for cell in cells if _says_total([cell]))
-    return Row(number, test, arm, *counts, period)  # type: ignore[call-arg]
+    return Row(number, test, arm, trials, successes, period)

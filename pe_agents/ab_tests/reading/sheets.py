@@ -4,7 +4,6 @@ import contextlib
 import csv
 import io
 import itertools
-import sys
 import warnings
 import zipfile
 from collections.abc import Iterator
@@ -45,11 +44,7 @@ class Sheet(NamedTuple):
 def read(path: Path, sheet_name: str | None) -> list[Sheet]:
     """The kind of file is told from its content, not its name. "-" is standard input."""
     try:
-        with (
-            contextlib.nullcontext(sys.stdin.buffer)
-            if str(path) == "-"
-            else path.open("rb") as file
-        ):
+        with open(0 if str(path) == "-" else path, "rb") as file:
             data = file.read(MAX_USERS_BYTES + 1)
     except OSError as error:
         raise ConfigError(f"cannot be read: {error.strerror}") from error

@@ -55,8 +55,9 @@ def is_subtotal(test: list[Row]) -> bool:
 
 def _is_plausible(total: Row, name: str, sums: tuple[int, int]) -> bool:
     """ "Total: Account" covers other rows too, and a user in two rows counts once in a total."""
-    pairs = zip(_sums([total]), sums, strict=True)
-    return bool(re.search(r":\s*\w", name)) or all(abs(a - b) <= _LEEWAY * b + 1 for a, b in pairs)
+    if re.search(r":\s*\w", name) and total.trials > sums[0]:
+        return True
+    return all(abs(a - b) <= _LEEWAY * b + 1 for a, b in zip(_sums([total]), sums, strict=True))
 
 
 def _sums(rows: list[Row]) -> tuple[int, int]:

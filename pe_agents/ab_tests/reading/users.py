@@ -5,7 +5,7 @@ import warnings
 
 import pandas as pd
 
-from pe_agents.ab_tests.reading import headers
+from pe_agents.ab_tests.reading import headers, numerals
 from pe_agents.ab_tests.reading.headers import Header
 from pe_agents.ab_tests.reading.rows import Row, name_of
 from pe_agents.errors import ConfigError, one_line
@@ -20,18 +20,23 @@ _NAMES = ("test", "period", "arm")
 
 
 def is_table_of_users(header: Header) -> bool:
-    """Arms repeat, outcomes are mostly yes or no, and no column could count trials."""
+    """Outcomes are mostly yes or no, and rows name users or hold no other number."""
     if "arm" not in header.columns:
         return False
-    if "trials" in header.columns and not headers.names_one_user(header.title("trials")):
-        return False
     arms, outcomes = (header.cells_of(header.columns[role]) for role in ("arm", "successes"))
-    known = sum(str(cell).casefold() in _OUTCOMES for cell in outcomes)
-    return known > len(outcomes) / 2 and (len(set(arms)) < len(arms) or _has_no_trials(header))
+    if sum(str(cell).casefold() in _OUTCOMES for cell in outcomes) <= len(outcomes) / 2:
+        return False
+    if "trials" in header.columns:  # A bare "user" may be either.
+        return headers.names_one_user(header.title("trials")) and len(set(arms)) < len(arms)
+    others = set(range(len(header.cells))) - set(header.columns.values())
+    has_users = any(headers.names_one_user(str(header.cells[i])) for i in others)
+    return has_users or all(all(map(numerals.is_text, header.cells_of(i))) for i in others)
 
 
 def read(header: Header) -> list[Row]:
     """A row for each test, day and arm."""
+    if "arm" not in header.columns:
+        raise header.missing("arm")
     header.columns.pop("trials", None)
     users = [i for i, title in enumerate(header.cells) if headers.names_one_user(str(title))]
     if users:
@@ -47,7 +52,7 @@ def read(header: Header) -> list[Row]:
     if "user" in table and len(again := table.index[table.duplicated(keys)]):
         raise ConfigError(
             f"row {again[0]}: {header.title('user')!r} {table['user'][again[0]]!r} is in an "
-            "earlier row too: give each user one row, or name the trials with --trials_column"
+            "earlier row too: keep one row for each user"
         )
     if "period" in table:
         table["period"] = _days(table["period"])
@@ -64,14 +69,6 @@ def read(header: Header) -> list[Row]:
         )
         for x in counts.reset_index().to_dict("records")
     ]
-
-
-def _has_no_trials(header: Header) -> bool:
-    """No other column holds numbers, unless it names a user."""
-    others = [i for i in range(len(header.cells)) if i not in header.columns.values()]
-    return "trials" not in header.columns and all(
-        headers.names_one_user(str(header.cells[i])) for i in others
-    )
 
 
 def _table(header: Header) -> pd.DataFrame:
@@ -110,8 +107,8 @@ def _table(header: Header) -> pd.DataFrame:
 
 
 def _days(times: pd.Series) -> pd.Series:
-    """A Unix time has 10 digits, or 13 in milliseconds."""
-    if len(times) and times.iloc[:100].str.fullmatch(r"\d{10}(\d{3}|\.\d+)?").all():
+    """A Unix time has 10 digits, and 3 or 6 more in smaller units."""
+    if len(times) and times.iloc[:100].str.fullmatch(r"\d{10}(\d{3}|\d{6}|\.\d+)?").all():
         days = pd.to_numeric(times.str[:10], errors="coerce").floordiv(86_400).astype("category")
         return days.map(lambda x: str(pd.Timestamp(x, unit="D").date())).astype(object).fillna("")
     return times.str.replace(_TIME_OF_DAY, "", regex=True)
