@@ -7,7 +7,7 @@ UV := .uv
 PEER := .venv-sb3
 DEMO_RUN := runs/demo
 
-.PHONY: install demo test lint constraints benchmark-atari
+.PHONY: install demo test lint constraints peer benchmark-atari
 
 install: $(DEV)
 
@@ -26,7 +26,9 @@ lint: $(DEV)
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 
-benchmark-atari: $(READY) $(PEER)/.installed
+peer: $(PEER)/.installed
+
+benchmark-atari: $(READY) peer
 	$(BIN)/python -m benchmarks.atari_speed --peer_python=$(PEER)/bin/python
 
 $(PEER)/.installed: | $(BIN)/python

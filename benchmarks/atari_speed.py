@@ -8,7 +8,6 @@ virtual machine's host gave to others: above a few percent, the cores were not i
 
 import contextlib
 import statistics
-import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -20,15 +19,15 @@ import psutil
 from absl import flags
 
 import pe_agents
+from benchmarks import peers
 from launch import cli
-from pe_agents import ConfigError, registry, runtime
+from pe_agents import devices, registry
 from pe_agents.config.request import Request
 
 if TYPE_CHECKING:
     from pe_agents.training.assembly import Trainer
 
 PARTS = flags.DEFINE_multi_enum("part", ["peer", "steps", "cover"], ["peer", "steps", "cover"], "")
-PEER = flags.DEFINE_string("peer_python", ".venv-sb3/bin/python", "See `make benchmark-atari`.")
 ROUNDS = flags.DEFINE_integer("rounds", 3, "Turns for each side of the race.", lower_bound=1)
 GIN_PARAMS = flags.DEFINE_multi_string("gin_param", [], "Such as Experiment.jit_compile=False.")
 
@@ -56,27 +55,18 @@ def our_speed() -> tuple[float, str]:
     return summary["steps_per_second"], summary["device"]
 
 
-def peer_speed(device: str) -> float:
-    kind = "cuda" if device.startswith("GPU") else "cpu"
-    script = Path(__file__).with_name("sb3_dqn.py")
-    command = [PEER.value, *map(str, (script, kind, _NUM_ENVS, _WARMUP_STEPS, _TIMED_STEPS))]
-    try:
-        return float(subprocess.check_output(command, text=True).split()[-1])
-    except (OSError, subprocess.CalledProcessError) as error:
-        raise ConfigError(f"cannot run Stable-Baselines3 with --peer_python: {error}") from error
-
-
 def race() -> None:
     print("our steps/s   Stable-Baselines3's   ratio   stolen")
     ratios = []
     for _ in range(ROUNDS.value):
         psutil.cpu_times_percent()
         ours, device = our_speed()
-        theirs = peer_speed(device)
+        kind = "cuda" if device.startswith("GPU") else "cpu"
+        theirs = peers.stable_baselines3("pong", kind, 0, _WARMUP_STEPS, _TIMED_STEPS)
         ratios.append(ours / theirs)
         stolen = getattr(psutil.cpu_times_percent(), "steal", 0)
         print(f"{ours:11.1f}{theirs:22.1f}{ratios[-1]:8.2f}{stolen:8.0f}%")
-    where = runtime.describe_device(device)
+    where = devices.describe(device)
     print(f"Median ratio, with both on {where}: {statistics.median(ratios):.2f}")
 
 

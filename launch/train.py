@@ -10,6 +10,7 @@ from absl import flags
 
 import pe_agents
 from launch import cli
+from launch.outcome import print_outcome
 
 GIN_FILES = flags.DEFINE_multi_string("gin_file", [], "A config; later ones override earlier.")
 GIN_PARAMS = flags.DEFINE_multi_string("gin_param", [], "A binding that overrides the files.")
@@ -34,14 +35,7 @@ def main() -> None:
         return
     options["listen_everywhere"] = EVERYWHERE.value
     summary = pe_agents.train(files, params, **options, root_dir=ROOT_DIR.value, name=NAME.value)
-    speed = summary["steps_per_second"]
-    print(f"{summary['env_steps']:,} steps" + (f" at {speed:,.0f} a second" if speed else ""))
-    if "episodes_to_solve" in summary:
-        solved, played = summary["episodes_to_solve"], summary["episodes"]
-        print(f"Solved in {solved:,} episodes" if solved else f"Not solved in {played:,} episodes")
-    scores = {key.removeprefix("eval_"): summary[key] for key in summary if key.startswith("eval_")}
-    print("Evaluation:", ", ".join(f"{name} {value:.4g}" for name, value in scores.items()))
-    print(f"Export: {summary['root_dir']}/policy")
+    print_outcome(summary)
 
 
 if __name__ == "__main__":

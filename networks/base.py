@@ -34,7 +34,9 @@ class Dense(keras.layers.Dense):
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
         if self.compute_dtype != "bfloat16" or not self.use_bias:
             return super().call(inputs)
-        return self.activation(tf.cast(inputs, tf.bfloat16) @ self.kernel + self.bias)
+        # oneDNN would fuse a sum in bfloat16 with the product, into a kernel half as fast.
+        product = tf.cast(tf.cast(inputs, tf.bfloat16) @ self.kernel, tf.float32)
+        return tf.cast(self.activation(product + tf.cast(self.bias, tf.float32)), tf.bfloat16)
 
 
 @serializable

@@ -24,7 +24,7 @@ def bounds(spec: tf.TensorSpec) -> tuple[np.ndarray, np.ndarray]:
     return low, high
 
 
-def _rescale(x: tf.Tensor, spec: tf.TensorSpec, lowest: float) -> tf.Tensor:
+def _rescaling(spec: tf.TensorSpec, lowest: float) -> keras.layers.Rescaling:
     """Maps entries with a narrow or a wide range to [lowest, 1], and leaves the others.
 
     Moderate bounds are mostly loose limits on physical quantities: scaling Acrobot's
@@ -35,14 +35,14 @@ def _rescale(x: tf.Tensor, spec: tf.TensorSpec, lowest: float) -> tf.Tensor:
     useful = ((width > 0) & (width < 2)) | ((width >= 100) & (width < UNBOUNDED))
     low, high = np.where(useful, low, lowest), np.where(useful, high, 1)
     scale = (1 - lowest) / (high - low)
-    return keras.layers.Rescaling(scale.tolist(), (lowest - low * scale).tolist())(x)
+    return keras.layers.Rescaling(scale.tolist(), (lowest - low * scale).tolist())
 
 
 def mlp_torso(
     x: tf.Tensor, spec: tf.TensorSpec, units: Sequence[int] = (128,), layer_norm: bool = False
 ) -> tf.Tensor:
     """Dense ReLU layers on categories as one-hots, or on anything else flattened."""
-    x = one_hots(x, spec) if is_categorical(spec) else _rescale(x, spec, lowest=-1)
+    x = one_hots(x, spec) if is_categorical(spec) else _rescaling(spec, lowest=-1)(x)
     return chain(x, [keras.layers.Flatten(), *hidden_layers(dense, units, "relu", layer_norm)])
 
 
@@ -68,20 +68,23 @@ class MotionConv2D(keras.layers.Conv2D):
     sooner this way. The change of basis is linear, so it is made on the small kernel.
     """
 
-    def __init__(self, *args: Any, gain: float, **kwargs: Any) -> None:
+    def __init__(self, *args: Any, gain: float, input_scale: float = 1.0, **kwargs: Any) -> None:
         if not gain > 0:
             raise ValueError(f"the motion's gain must be positive, not {gain!r}")
         super().__init__(*args, **kwargs)
-        self.gain = gain
+        self.gain, self.input_scale = gain, input_scale
+
+    def call(self, inputs: tf.Tensor) -> tf.Tensor:
+        return super().call(tf.cast(inputs, self.compute_dtype))
 
     def convolution_op(self, inputs: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
-        frames = np.eye(inputs.shape[-1])
+        frames = self.input_scale * np.eye(inputs.shape[-1])
         basis = np.concatenate([self.gain * np.diff(frames, axis=0), frames[-1:]])
         on_frames = tf.einsum("cf,hwco->hwfo", tf.constant(basis, inputs.dtype), kernel)
         return super().convolution_op(inputs, on_frames)
 
     def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "gain": self.gain}
+        return {**super().get_config(), "gain": self.gain, "input_scale": self.input_scale}
 
 
 def cnn_torso(
@@ -99,20 +102,25 @@ def cnn_torso(
     """
     if spec.shape.rank not in (2, 3):
         raise ValueError(f"a CNN needs an image, not an observation of shape {spec.shape}")
-    x = _rescale(x, spec, lowest=0)
+    rescaling, input_scale = _rescaling(spec, lowest=0), 1.0
+    if motion_gain is not None and np.ptp(rescaling.scale) == 0 and not np.any(rescaling.offset):
+        input_scale = float(np.max(rescaling.scale))  # Cheaper on the kernel than on each image.
+    else:
+        x = rescaling(x)
     if spec.shape.rank == 2:
-        x = keras.layers.Reshape([*spec.shape, 1])(x)
+        x = keras.layers.Reshape([*spec.shape, 1], autocast=False)(x)
     elif _has_channels_first(spec) or spec.shape[0] <= leading_channels < min(spec.shape[1:]):
-        x = keras.layers.Permute([2, 3, 1])(x)
+        x = keras.layers.Permute([2, 3, 1], autocast=False)(x)
     if convolutions is None:
         is_large = min(x.shape[1:3]) >= _SMALLEST_NATURE_IMAGE
         convolutions = NATURE_CONVOLUTIONS if is_large else SMALL_CONVOLUTIONS
 
     def convolution(index: int, activation: str | None) -> keras.layers.Layer:
-        options = {"activation": activation, "kernel_initializer": fan_in_uniform()}
+        options: dict[str, Any] = {"activation": activation, "kernel_initializer": fan_in_uniform()}
         if index == 0 and motion_gain is not None:
             # In bfloat16, a still background would not cancel.
-            return MotionConv2D(*convolutions[0], gain=motion_gain, dtype="float32", **options)
+            options |= {"gain": motion_gain, "input_scale": input_scale, "dtype": "float32"}
+            return MotionConv2D(*convolutions[0], **options)
         return Conv2D(*convolutions[index], **options)
 
     x = chain(x, hidden_layers(convolution, range(len(convolutions)), "relu", layer_norm))

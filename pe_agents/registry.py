@@ -20,6 +20,7 @@ _MODULES = (
 
 
 @functools.cache
+@runtime.without_collections()
 def load() -> None:
     """Loads TensorFlow and TF-Agents, and readies gin for any config."""
     runtime.load_libraries()

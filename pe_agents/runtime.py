@@ -1,4 +1,4 @@
-"""The process around a run: its libraries and device."""
+"""The process around a run: its libraries and their settings."""
 
 import contextlib
 import ctypes
@@ -9,10 +9,7 @@ import os
 import sys
 import warnings
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
-
-from pe_agents.errors import ConfigError
 
 
 @functools.cache
@@ -49,46 +46,26 @@ def load_libraries() -> None:
 
 @contextlib.contextmanager
 def _importing() -> Iterator[None]:
-    """Without notices, or the garbage collections that find nothing and slow an import down."""
+    """Without notices."""
+    with (
+        without_collections(),
+        warnings.catch_warnings(),
+        contextlib.redirect_stderr(io.StringIO()),
+    ):
+        warnings.simplefilter("ignore")
+        yield
+
+
+@contextlib.contextmanager
+def without_collections() -> Iterator[None]:
+    """Importing and tracing make millions of objects, and looking for garbage finds little."""
     was_collecting = gc.isenabled()
     gc.disable()
     try:
-        with warnings.catch_warnings(), contextlib.redirect_stderr(io.StringIO()):
-            warnings.simplefilter("ignore")
-            yield
+        yield
     finally:
         if was_collecting:
             gc.enable()
-
-
-def choose_device(requested: str | None) -> str:
-    """A name such as "GPU:0": the requested device, or else a GPU if there is one."""
-    import tensorflow as tf
-
-    present = [device.name.removeprefix("/device:") for device in tf.config.list_logical_devices()]
-    if requested is None:
-        return "GPU:0" if "GPU:0" in present else "CPU:0"
-    name = str(requested).upper().removeprefix("/").removeprefix("DEVICE:")
-    name = name if ":" in name else f"{name}:0"
-    if name not in present:
-        raise ConfigError(f"there is no device {requested}; found {', '.join(present)}")
-    return name
-
-
-def describe_device(name: str) -> str:
-    import tensorflow as tf
-
-    if model := _gpu_details(name).get("device_name"):
-        return f"{name} ({model})"
-    return name if tf.config.get_visible_devices("GPU") else f"{name} (no GPU found)"
-
-
-def has_bfloat16(name: str) -> bool:
-    """In hardware. NVIDIA's GPUs do from Ampere on, and CPUs from Zen 4 and Sapphire Rapids."""
-    if name.startswith("CPU"):
-        cpu, uses_onednn = Path("/proc/cpuinfo"), os.environ.get("TF_ENABLE_ONEDNN_OPTS") == "1"
-        return uses_onednn and cpu.exists() and "avx512_bf16" in cpu.read_text().split()
-    return _gpu_details(name).get("compute_capability", (0, 0)) >= (8, 0)
 
 
 @contextlib.contextmanager
@@ -104,14 +81,18 @@ def precision(mixed: bool) -> Iterator[None]:
         keras.mixed_precision.set_global_policy(before)
 
 
-def _gpu_details(name: str) -> dict[str, Any]:
+@contextlib.contextmanager
+def exact_float32() -> Iterator[None]:
+    """From Ampere on, a GPU would round the inputs of each product to 10 bits, as TF32."""
     import tensorflow as tf
 
-    kind, _, index = name.partition(":")
-    gpus = tf.config.get_visible_devices("GPU")
-    if kind == "GPU" and int(index) < len(gpus):
-        return tf.config.experimental.get_device_details(gpus[int(index)])
-    return {}
+    settings = tf.config.experimental
+    was_enabled = settings.tensor_float_32_execution_enabled()
+    settings.enable_tensor_float_32_execution(False)
+    try:
+        yield
+    finally:
+        settings.enable_tensor_float_32_execution(was_enabled)
 
 
 @contextlib.contextmanager

@@ -13,6 +13,7 @@ from pe_agents.errors import Interrupted
 PARENT_VARIABLE = "PE_AGENTS_PARENT"
 STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _ECHO_SECONDS = 2  # A sweep or a shell passes on a signal that the run has had already.
+_RECEIVED: list[int] = []
 
 
 class Aborted(KeyboardInterrupt):
@@ -22,10 +23,15 @@ class Aborted(KeyboardInterrupt):
         self.signal_number = signal_number
 
 
+def is_pending() -> bool:
+    """Whether long work should hurry to its next safe point."""
+    return bool(_RECEIVED)
+
+
 @contextlib.contextmanager
 def deferred() -> Iterator[Callable[[], None]]:
     """Yields a function that raises `Interrupted` if a signal has come since."""
-    received: list[int] = []
+    received = _RECEIVED if threading.current_thread() is threading.main_thread() else []
     times: list[float] = []
 
     def check() -> None:
@@ -42,7 +48,8 @@ def deferred() -> Iterator[Callable[[], None]]:
         received.append(number)
 
     with contextlib.ExitStack() as handlers:
-        if threading.current_thread() is threading.main_thread():
+        if received is _RECEIVED:
+            handlers.callback(received.clear)
             for number in STOPPING:
                 if (number, signal.getsignal(number)) != (signal.SIGHUP, signal.SIG_IGN):  # nohup
                     handlers.callback(signal.signal, number, signal.signal(number, note))

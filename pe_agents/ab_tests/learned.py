@@ -29,8 +29,9 @@ def shares(
     if prior is not None:
         inputs |= {"base_rate": prior.base_rate, "spread_weights": prior.spread_weights}
     serve = _model().signatures["serving_default" if prior is None else "with_prior"]
-    found = serve(**{name: np.asarray(x, np.float32) for name, x in inputs.items()})["shares"]
-    return found.numpy().astype(float)
+    with runtime.exact_float32():
+        found = serve(**{name: np.asarray(x, np.float32) for name, x in inputs.items()})
+    return found["shares"].numpy().astype(float)
 
 
 def monotone_shares(counts: Counts, remaining: int, batch: int, prior: Prior | None) -> np.ndarray:

@@ -11,7 +11,8 @@ from tf_agents.trajectories import PolicyStep, TimeStep, Transition
 from pe_agents.agents.algorithm import Algorithm, Setup, State
 from pe_agents.agents.optimization import copy_before_use
 from pe_agents.agents.policies import ExploringPolicy
-from pe_agents.replay import Replay, Sample
+from pe_agents.programs import Program
+from pe_agents.replay import Replay, RingReplay, Sample
 from pe_agents.rules.priorities import importance_weights, priorities
 
 Statistics = dict[str, tf.Tensor]
@@ -64,6 +65,9 @@ class ReplayAlgorithm(AgentAlgorithm):
         self.replay = replay
         self._prioritization = replay.layout.prioritization
         self._next_sample: Sample | None = None
+        shares_device = network.weights[0].device == getattr(replay, "device", None)
+        # A subclass of the ring may count on Python.
+        self.is_traceable = type(replay) is RingReplay and shares_device and not setup.prefetch
 
     def train(self, batch: Transition, weights: tf.Tensor | None) -> tuple[Statistics, tf.Tensor]:
         """One step of the agent. A subclass that prioritises also gives `[batch]` TD errors."""
@@ -73,7 +77,7 @@ class ReplayAlgorithm(AgentAlgorithm):
         self.replay.add(time_step, policy_step, outcome)
 
     def update(self) -> Statistics:
-        if self.setup.in_compiled_loop:
+        if tf.inside_function():
             copy_before_use(self.setup.optimizer)
         batch, keys, probabilities = self._next_sample or self.replay.sample_with_keys()
         statistics, new_priorities = self.learn(batch, probabilities)
@@ -84,18 +88,16 @@ class ReplayAlgorithm(AgentAlgorithm):
         return statistics
 
     @functools.cached_property
-    def learn(self) -> tf.types.experimental.ConcreteFunction:
+    def learn(self) -> Program:
         """Traced on first use, which a run that is only evaluated never makes."""
         layout, uses_xla = self.replay.layout, self.setup.uses_xla(self.network)
         probabilities = tf.TensorSpec([layout.batch_size]) if self._prioritization else ()
-        function = tf.function(self._learn, autograph=False, jit_compile=uses_xla)
-        return function.get_concrete_function(
-            layout.transition_spec(layout.batch_size), probabilities
-        )
+        batch = layout.transition_spec(layout.batch_size)
+        return Program(self._learn, batch, probabilities, jit_compile=uses_xla)
 
     @property
     def statistic_names(self) -> Sequence[str]:  # type: ignore[override]
-        return tuple(self.learn.structured_outputs[0])
+        return tuple(self.learn.outputs[0])
 
     def state(self) -> State:
         return {**super().state(), **self._priority_state()}

@@ -30,8 +30,6 @@ class Setup:
         make_replay: Builds the configured replay. Its keywords are `Layout`'s, such as
             `n_step` and `gamma`; `info_spec` is the collect policy's, and empty by default.
         uses_xla: Whether the run wants programs with this network in them compiled.
-        in_compiled_loop: Whether the environment is written in TensorFlow, so that
-            `observe` and `update` are traced into one XLA loop with it.
         prefetch: Whether to send the next batch to the device during an update.
     """
 
@@ -49,7 +47,6 @@ class Setup:
     prioritization: Prioritization | None
     make_replay: Callable[..., Replay]
     uses_xla: Callable[[keras.Model], bool]
-    in_compiled_loop: bool
     prefetch: bool
 
 
@@ -58,19 +55,22 @@ class Algorithm(abc.ABC):
 
     On an environment written in TensorFlow, `observe` and `update` are traced without
     AutoGraph. On any other they are called eagerly, on NumPy arrays, and should call a
-    `tf.function`.
+    `tf.function`; unless the algorithm `is_traceable`.
 
     Attributes:
         network: Holds every weight that the trained policy needs.
         collect_policy: Acts in training. The driver keeps its state from step to step.
         replay: What `Setup.make_replay` gave, if anything. The run opens and saves it.
         statistic_names: The keys of what `update` returns.
+        is_traceable: Whether `observe` and `update` are TensorFlow alone, on one device, so
+            that any run may compile them together with acting.
     """
 
     network: keras.Model
     collect_policy: SeededPolicy
     replay: Replay | None = None
     statistic_names: Sequence[str] = ("loss",)
+    is_traceable: bool = False
 
     @abc.abstractmethod
     def observe(self, time_step: TimeStep, policy_step: PolicyStep, outcome: TimeStep) -> None:

@@ -1,5 +1,6 @@
 """The DQN algorithms that a gin file can pick: the ensemble, and TF-Agents' own."""
 
+import dataclasses
 import inspect
 from typing import Annotated
 
@@ -11,7 +12,7 @@ from tf_agents.trajectories import TimeStep, Transition
 from tf_agents.typing import types
 
 from networks.ensembles import separately, with_priors
-from pe_agents import limits
+from pe_agents import limits, xla
 from pe_agents.agents import optimization
 from pe_agents.agents.agent_algorithm import ReplayAlgorithm, Statistics
 from pe_agents.agents.algorithm import Algorithm, Setup, State, hidden_state
@@ -47,6 +48,7 @@ def ensemble_dqn(
     if prior_scale:
         network = with_priors(network, prior_scale)
     q_network = QNetwork(setup.time_step_spec.observation, setup.action_spec, network, num_heads)
+    rules = dataclasses.replace(rules, acting=_fused(rules.acting), target=_fused(rules.target))
     return _EnsembleDqn(setup, q_network, rules, setup.backup or SampledBackup())
 
 
@@ -158,6 +160,13 @@ class _StockDqn(_Dqn):
     def state(self) -> State:
         # TF-Agents counts towards the next target copy apart from its updates.
         return {**super().state(), "target_timer": self.agent._update_target}
+
+
+def _fused(rule: Rule) -> Rule:
+    """The cover is hundreds of small operations. A user's rule may not compile."""
+    if inspect.unwrap(rule) is swarm_actions:
+        return xla.compiled(rule)
+    return rule
 
 
 def _updates_per_target_copy(setup: Setup) -> int:

@@ -8,6 +8,7 @@ from tf_agents.agents import data_converter, tf_agent
 from tf_agents.trajectories import TimeStep
 from tf_agents.typing import types
 
+from pe_agents import xla
 from pe_agents.agents.backups import Backup, SampledBackup
 from pe_agents.agents.optimization import Optimizer, fused_step
 from pe_agents.agents.policies import CollectPolicy, EvaluationPolicy, Exploration
@@ -32,6 +33,7 @@ class Rules:
 
 # Made before any binding can be, so that the agent's constructor reads nothing from gin.
 _RULES, _BACKUP, _EXPLORATION = Rules(), SampledBackup(), Exploration()
+_agreement_statistics = xla.compiled(agreement_statistics)
 
 
 class EnsembleAgent(tf_agent.TFAgent):
@@ -116,7 +118,8 @@ class EnsembleAgent(tf_agent.TFAgent):
     def _step(self, loss: tf.Tensor, tape: tf.GradientTape) -> None:
         self._descend(loss, tape)
         updates = self.train_step_counter.assign_add(1)
-        tf.cond(updates % self._target_update_period == 0, self._initialize, lambda: None)
+        online, target = self.q_network.model, self.target_network.model
+        xla.assign_if(updates % self._target_update_period == 0, target.weights, online.weights)
 
     def _loss_and_errors(
         self, experience: types.NestedTensor, weights: tf.Tensor | None
@@ -134,7 +137,7 @@ class EnsembleAgent(tf_agent.TFAgent):
         reduce = tf.reduce_sum if self._backup.sum_over_batch else tf.reduce_mean
         statistics = {}
         if self.q_network.num_heads > 1:
-            statistics = agreement_statistics(losses.next_q, losses.next_actions)
+            statistics = _agreement_statistics(losses.next_q, losses.next_actions)
         loss = reduce(per_example) + sum(self.q_network.model.losses)
         if (td_errors := getattr(losses, "td_errors", None)) is None:
             td_errors = tf.sqrt(tf.abs(losses.per_head))

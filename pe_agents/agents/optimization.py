@@ -7,6 +7,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from pe_agents import xla
+
 Optimizer: TypeAlias = keras.optimizers.Optimizer | keras.optimizers.legacy.Optimizer
 
 
@@ -15,6 +17,7 @@ def build(optimizer: Optimizer, weights: Sequence[tf.Variable]) -> None:
     if isinstance(optimizer, keras.optimizers.legacy.Optimizer):
         optimizer._create_all_weights(weights)  # It has no public way.
     else:
+        optimizer.jit_compile &= xla.is_allowed()  # Keras turns it on where there is a GPU.
         optimizer.build(weights)
 
 
@@ -25,7 +28,7 @@ def fused_step(
     build(optimizer, weights)
 
     # Unfused, an optimiser makes a dozen passes over every weight.
-    @tf.function(jit_compile=True, autograph=False)
+    @xla.compiled
     def apply(gradients: list[tf.Tensor]) -> None:
         optimizer.apply_gradients(zip(gradients, weights, strict=True))
 

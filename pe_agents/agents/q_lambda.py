@@ -20,6 +20,7 @@ from pe_agents.agents.rollout_buffer import RolloutBuffer
 from pe_agents.annotations import Count, Share, checked
 from pe_agents.envs.spaces import require_batch
 from pe_agents.errors import ConfigError
+from pe_agents.programs import Program
 from pe_agents.rules import greedy_actions, lambda_returns
 from pe_agents.rules.selection import value_of
 
@@ -174,6 +175,8 @@ def q_lambda(
 
 
 class _QLambda(AgentAlgorithm):
+    is_traceable = True
+
     def __init__(self, setup: Setup, agent: QLambdaAgent) -> None:
         super().__init__(setup, agent, agent.q_network.model, agent.collect_policy)
         length = setup.update_every_steps // setup.num_envs
@@ -187,7 +190,7 @@ class _QLambda(AgentAlgorithm):
 
     @property
     def statistic_names(self) -> tuple[str, ...]:  # type: ignore[override]
-        return tuple(self._learn.structured_outputs)
+        return tuple(self._learn.outputs)
 
     def state(self) -> State:
         return {**super().state(), "agent_rng": self.agent.rng, "rollout": self._rollout.variables}
@@ -199,11 +202,10 @@ class _QLambda(AgentAlgorithm):
         return EvaluationPolicy(time_step_spec, action_spec, q_network, greedy_actions, epsilon)
 
     @functools.cached_property
-    def _learn(self) -> tf.types.experimental.ConcreteFunction:
+    def _learn(self) -> Program:
         """Traced on first use, which a run that is only evaluated never makes."""
 
-        @tf.function(autograph=False, jit_compile=self.setup.uses_xla(self.network))
         def learn() -> Statistics:
             return {"loss": self.agent.train(self._rollout.transitions()).loss}
 
-        return learn.get_concrete_function()
+        return Program(learn, jit_compile=self.setup.uses_xla(self.network))

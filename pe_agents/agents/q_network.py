@@ -48,7 +48,9 @@ class QNetwork(network.Network):
                 "the export needs the name action_mask: rename that observation entry"
             )
         with _within_the_weight_limit():
-            self.model = factory(seen, num_actions, self.num_heads)
+            # No trace of ours uses AutoGraph, so converting each layer would only cost time.
+            build = tf.autograph.experimental.do_not_convert(lambda *x: factory(*x))
+            self.model = build(seen, num_actions, self.num_heads)
         expected = tf.TensorShape([None, self.num_heads, num_actions])
         if not expected.is_compatible_with(self.model.output.shape):
             raise ConfigError(

@@ -34,6 +34,13 @@ def set_aside() -> Iterator[None]:
         gin_state._set_config_is_locked(was_locked)
 
 
+def pool_reads(earlier: dict[Any, Any]) -> None:
+    """Counts as read what earlier runs have read, and adds this one's reads to theirs."""
+    for part, values in earlier.items():
+        gin_state._OPERATIVE_CONFIG.setdefault(part, values)
+    earlier.update(gin_state._OPERATIVE_CONFIG)
+
+
 def known_names() -> list[str]:
     return [name.rpartition(".")[2] for name, _ in gin_state._REGISTRY.items()]
 

@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from gin import config_parser
+
 from pe_agents.config import gin_text
 from pe_agents.errors import ConfigError, require_integer
 
@@ -102,6 +104,15 @@ class Request:
         """The bindings on which a learner and its actors must agree."""
         own = FREE_TO_CHANGE | _BY_DEVICE | {"Experiment.remote_actors"}
         return {key: repr(value) for key, value in self.bound_values().items() if key not in own}
+
+    def imports_modules(self) -> bool:
+        """Whether it names code beyond this project's: by import, environment or wrapper."""
+        texts = (passage.text for passage in gin_text.passages(self.gin_files, self.bindings))
+        lines = (line for text in texts for line in gin_text.statements(text))
+        return any(isinstance(line, config_parser.ImportStatement) for line in lines) or any(
+            name.endswith(".wrappers") or ":" in repr(value).replace(": ", "")
+            for name, value in self.bound_values().items()
+        )
 
     def require_every_file_to_count(self) -> None:
         """An overlay in front of its config would be undone in silence."""

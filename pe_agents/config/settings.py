@@ -37,10 +37,10 @@ class Experiment:
             Reverb is not installed.
         episodes: Ends the run before `steps`, after the chunk that has this episode.
         stop_when_solved: Ends it likewise, if the environment has a goal and it is met.
-        device: By default the first GPU, or else the CPU.
-        jit_compile: Whether the hosted driver uses XLA. By default it does, except for
-            convolutions on a CPU, which XLA slows down.
-        prefetch: Whether it copies the next batch to the device during an update. By
+        device: By default the first GPU if batches are large, or else the CPU.
+        jit_compile: Whether XLA is used. By default it is, except for a hosted environment's
+            convolutions on a CPU, which it slows down.
+        prefetch: Whether the next batch is copied to the device during an update. By
             default on a GPU.
         mixed_precision: Whether the torso and the heads' first layer compute in bfloat16.
             By default on images, if the network is written for it and the device has that type.

@@ -4,6 +4,7 @@ from tf_agents.policies import TFPolicy
 
 from pe_agents.agents import Algorithm
 from pe_agents.drivers.compiled import CompiledDriver
+from pe_agents.drivers.fused import FusedDriver
 from pe_agents.drivers.hosted import HostedDriver
 from pe_agents.drivers.interface import Driver
 from pe_agents.envs import Environment, TensorEnvironment
@@ -18,4 +19,8 @@ def make_driver(
 ) -> Driver:
     if isinstance(env, TensorEnvironment):
         return CompiledDriver(env, policy, algorithm, chunk_steps)
+    # Emulators that step in the background gain more from learning meanwhile.
+    works_in_background = type(env).start_advance is not Environment.start_advance
+    if algorithm and algorithm.is_traceable and jit_compile and not works_in_background:
+        return FusedDriver(env, algorithm, chunk_steps)
     return HostedDriver(env, policy, algorithm, chunk_steps, jit_compile)

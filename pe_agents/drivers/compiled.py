@@ -4,9 +4,11 @@ import numpy as np
 import tensorflow as tf
 from tf_agents.policies import TFPolicy
 
+from pe_agents import xla
 from pe_agents.agents.algorithm import Algorithm, State
 from pe_agents.drivers.interface import Chunk, Driver
 from pe_agents.envs import TensorEnvironment
+from pe_agents.programs import Program
 
 
 class CompiledDriver(Driver):
@@ -26,11 +28,8 @@ class CompiledDriver(Driver):
             tf.zeros([len(self.total_names), env.batch_size], tf.float64), trainable=False
         )
         # The shapes are fixed and the tick count is a tensor, so this compiles only once.
-        self._traced_play = tf.function(
-            self._play, autograph=False, jit_compile=True
-        ).get_concrete_function(
-            tf.TensorSpec([self.max_ticks], tf.int64), tf.TensorSpec([], tf.int64)
-        )
+        specs = (tf.TensorSpec([self.max_ticks], tf.int64), tf.TensorSpec([], tf.int64))
+        self._playing = Program(self._play, *specs, jit_compile=xla.is_allowed())
 
     def restart(self, seed: int) -> None:
         super().restart(seed)
@@ -40,13 +39,13 @@ class CompiledDriver(Driver):
     def advance(self, updates: np.ndarray) -> Chunk:
         ticks = len(updates)
         padded = np.pad(updates, (0, self.max_ticks - ticks))
-        results = self._traced_play(tf.constant(padded, tf.int64), tf.constant(ticks, tf.int64))
+        results = self._playing.run_flat([padded, ticks])
         self._require_playable_choices()
         ended, totals, learning = (result.numpy()[:ticks] for result in results)
         return Chunk(
             ended,
             dict(zip(self.total_names, totals.swapaxes(0, 1), strict=True)),
-            dict(zip(self.statistic_names, learning.T[1:], strict=True)),
+            dict(zip(self.statistic_names, learning.T, strict=True)),
         )
 
     def state(self) -> State:
@@ -54,7 +53,7 @@ class CompiledDriver(Driver):
 
     def _play(self, updates: tf.Tensor, ticks: tf.Tensor) -> list[tf.Tensor]:
         def tick(index: tf.Tensor, records: list[tf.TensorArray]) -> tuple:
-            results = (*self._step(), self._learn(updates[index]))
+            results = (*self._step(), self._update_in_graph(updates[index]))
             written = [r.write(index, x) for r, x in zip(records, results, strict=True)]
             return index + 1, written
 
@@ -63,7 +62,7 @@ class CompiledDriver(Driver):
             for dtype, shape in [
                 (tf.bool, [self.env.batch_size]),
                 (tf.float64, self.totals.shape),
-                (tf.float32, [1 + len(self.statistic_names)]),
+                (tf.float32, [len(self.statistic_names)]),
             ]
         ]
         _, records = tf.while_loop(lambda i, _: i < tf.cast(ticks, tf.int32), tick, (0, records))
@@ -79,14 +78,3 @@ class CompiledDriver(Driver):
         totals = self.totals + tf.cast(gains, tf.float64)
         self.totals.assign(tf.where(outcome.is_last(), tf.zeros_like(totals), totals))
         return outcome.is_last(), totals
-
-    def _learn(self, updates: tf.Tensor) -> tf.Tensor:
-        """The number of updates made, followed by the sum of each statistic."""
-        sums = tf.zeros([1 + len(self.statistic_names)])
-        if self.algorithm is None:
-            return sums
-
-        def update(sums: tf.Tensor) -> list[tf.Tensor]:
-            return [sums + tf.stack([1.0, *self._update()])]
-
-        return tf.while_loop(lambda sums: sums[0] < tf.cast(updates, tf.float32), update, [sums])[0]

@@ -1,20 +1,32 @@
 """The driver for environments that run on the host, outside TensorFlow."""
 
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
 import numpy as np
 import tensorflow as tf
 from tf_agents.policies import TFPolicy
-from tf_agents.trajectories import PolicyStep, StepType
+from tf_agents.trajectories import PolicyStep, StepType, TimeStep
 
+from pe_agents import signals
 from pe_agents.agents import Algorithm
+from pe_agents.drivers.crossing import HostProgram
 from pe_agents.drivers.interface import Chunk, Driver
 from pe_agents.envs import Environment, Step
+from pe_agents.envs.gate import is_finite
 from pe_agents.errors import EnvironmentFault, one_line
+from pe_agents.programs import batched
+
+
+class Tally(NamedTuple):
+    step_type: np.ndarray  # [envs]
+    gains: np.ndarray  # [totals, envs]
 
 
 class HostedDriver(Driver):
     """Steps environments that live outside TensorFlow, with batched inference between."""
 
-    default_chunk_steps = 32
+    default_chunk_steps = 256
 
     def __init__(
         self,
@@ -26,12 +38,16 @@ class HostedDriver(Driver):
     ) -> None:
         super().__init__(env, policy, algorithm, chunk_steps)
         self._has_observed = False
-        time_step_spec = tf.nest.map_structure(
-            lambda spec: tf.TensorSpec([env.batch_size, *spec.shape], spec.dtype),
-            env.time_step_spec(),
+        self._one_step = np.ones(env.batch_size)
+        self._time_step_spec = batched(env.time_step_spec(), env.batch_size)
+        self._policy_step_spec = batched(
+            PolicyStep(policy.action_spec, (), policy.info_spec), env.batch_size
         )
-        function = tf.function(self._act, autograph=False, jit_compile=jit_compile)
-        self._traced_act = function.get_concrete_function(time_step_spec)
+        # Traced once, for any number of programs.
+        self._traced_act = tf.function(self._act, autograph=False)
+        self._acting = HostProgram(
+            self._traced_act, (self._time_step_spec,), self._policy_step_spec, jit_compile
+        )
 
     def restart(self, seed: int) -> None:
         super().restart(seed)
@@ -40,35 +56,43 @@ class HostedDriver(Driver):
 
     def advance(self, updates: np.ndarray) -> Chunk:
         try:
-            ended, totals, learning = zip(*map(self._tick, updates), strict=True)
+            steps, learning = zip(*self._ticks(updates), strict=True)
         finally:  # The environment may have failed on such an action.
             self._require_playable_choices()
         self.unreported_steps = 0
+        ended = np.equal([step.step_type for step in steps], StepType.LAST)
+        totals = np.array([step.gains for step in steps], np.float64)
+        for gains, has_ended in zip(totals, ended, strict=True):
+            gains += self._totals
+            self._totals = np.where(has_ended, 0, gains)
         return Chunk(
-            np.stack(ended),
-            dict(zip(self.total_names, np.stack(totals, axis=1), strict=True)),
+            ended,
+            dict(zip(self.total_names, totals.swapaxes(0, 1), strict=True)),
             dict(zip(self.statistic_names, np.transpose(learning), strict=True)),
         )
 
-    def _tick(self, updates: int) -> tuple[np.ndarray, np.ndarray, list[float]]:
-        time_step = self._time_step
-        self.unreported_steps += self.env.batch_size
-        action, _, info = self._traced_act(tf.nest.map_structure(tf.constant, time_step))
-        policy_step = tf.nest.map_structure(np.asarray, PolicyStep(action, (), info))
-        # Learning while the environments work needs something to learn from already.
-        overlaps = self._has_observed and self.env.start_advance(policy_step.action)
-        learning = self._update_eagerly(updates if overlaps else 0)
-        outcome, self._time_step, scores = checked_step(self.env, policy_step.action)
-        if self.algorithm:
-            self.algorithm.observe(time_step, policy_step, outcome)
-            self._has_observed = True
-        if not overlaps:
-            learning = self._update_eagerly(updates)
+    def _ticks(self, updates: np.ndarray) -> Iterator[tuple[Tally, Any]]:
+        """What each tick scores, and the sum of each statistic over its updates."""
+        for count in updates:
+            time_step = self._time_step
+            action, *info = self._acting(time_step)
+            # Learning while the environments work needs something to learn from already.
+            overlaps = self._has_observed and self.env.start_advance(action)
+            sums = self._update_eagerly(count if overlaps else 0)
+            outcome, tally = self._step(action)
+            if self.algorithm:
+                info = tf.nest.pack_sequence_as(self._policy_step_spec.info, info)
+                self.algorithm.observe(time_step, PolicyStep(action, (), info), outcome)
+                self._has_observed = True
+            yield tally, sums if overlaps else self._update_eagerly(count)
+            if signals.is_pending():
+                return
 
-        gains = [*(scores[name] for name in self.env.score_names), np.ones_like(outcome.reward)]
-        ended, totals = outcome.step_type == StepType.LAST, self._totals + gains
-        self._totals = np.where(ended, 0, totals)
-        return ended, totals, learning
+    def _step(self, action: np.ndarray) -> tuple[TimeStep, Tally]:
+        self.unreported_steps += self.env.batch_size
+        outcome, self._time_step, scores = checked_step(self.env, action)
+        gains = [*(scores[name] for name in self.env.score_names), self._one_step]
+        return outcome, Tally(np.array(outcome.step_type), np.array(gains))
 
 
 def checked_step(env: Environment, action: np.ndarray) -> Step:
@@ -80,6 +104,6 @@ def checked_step(env: Environment, action: np.ndarray) -> Step:
     except (Exception, SystemExit) as error:
         raise EnvironmentFault(f"{env.name} fails with {one_line(error)}") from error
     for leaf in tf.nest.flatten([step.outcome.observation, step.time_step.observation]):
-        if leaf.dtype == np.float32 and not np.isfinite(leaf).all():
+        if leaf.dtype == np.float32 and not is_finite(leaf):
             raise EnvironmentFault(f"{env.name} gives a NaN or infinite observation")
     return step

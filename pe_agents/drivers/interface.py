@@ -52,7 +52,7 @@ class Driver(abc.ABC):
     def advance(self, updates: np.ndarray) -> Chunk:
         """Plays up to `max_ticks` ticks, making `updates[t]` updates after tick t.
 
-        A driver that waits for other processes may return fewer ticks, or none.
+        After a signal it may return fewer ticks, and while it waits for other processes, none.
         """
 
     def finish(self) -> None:  # noqa: B027 - most drivers have no one to tell.
@@ -78,8 +78,19 @@ class Driver(abc.ABC):
             )
         return [statistics[name] for name in self.statistic_names]
 
-    def _update_eagerly(self, count: int) -> list[float]:
+    def _update_in_graph(self, count: tf.Tensor) -> tf.Tensor:
         """The sum of each statistic over `count` updates."""
+        sums = tf.zeros([len(self.statistic_names)])
+        if self.algorithm is None:
+            return sums
+        return tf.while_loop(
+            lambda left, _: left > 0,
+            lambda left, sums: (left - 1, sums + tf.stack(self._update())),
+            (count, sums),
+        )[1]
+
+    def _update_eagerly(self, count: int) -> list[float]:
+        """Likewise."""
         # Reading a result waits for the device, so all updates are started first.
         results = [self._update() for _ in range(count)]
         return [sum(float(x[i]) for x in results) for i in range(len(self.statistic_names))]

@@ -90,4 +90,10 @@ class Atari(VectorAdapter):
         return self._emulators.recv()
 
     def _convert(self, observation: np.ndarray) -> np.ndarray:
-        return np.stack(list(np.moveaxis(observation, -3, 0)), axis=-1)
+        # Four frames' bytes make one word for each pixel, far faster than a transpose.
+        frames = np.moveaxis(observation, -3, 0)
+        words = frames[-1].astype("<u4")
+        for frame in frames[-2::-1]:
+            words <<= 8
+            words |= frame
+        return words[..., None].view(np.uint8)

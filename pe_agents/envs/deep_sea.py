@@ -40,6 +40,9 @@ class DeepSea(TensorEnvironment[Diver]):
         # As bsuite draws it from its mapping_seed.
         coins = np.random.RandomState(seeds.derive(seed, "action map"))
         self.right_actions = coins.binomial(1, 0.5, [size, size]).astype(np.int64)
+        # A variable, so that seeds can share a program; in a closure, so that no checkpoint has it.
+        by_cell = tf.Variable(self.right_actions.ravel(), trainable=False)
+        self._right_action = lambda cell: tf.gather(by_cell, cell)
         spec = tensor_spec.BoundedTensorSpec([], tf.int64, 0, size * size, "observation")
         super().__init__(spec, 2, batch_size, seed, name=f"DeepSea-{size}")
 
@@ -50,7 +53,7 @@ class DeepSea(TensorEnvironment[Diver]):
     def transition(self, state: Diver, action: tf.Tensor) -> tuple[Diver, Effect]:
         # TF-Agents' `step` acts once more after an episode's end, and discards the result.
         cell = tf.minimum(self.observe(state), self.size**2 - 1)
-        right = action == tf.gather(self.right_actions.ravel(), cell)
+        right = action == self._right_action(cell)
         treasure = tf.cast(right & (state.column == self.size - 1), tf.float32)
         reward = treasure - tf.where(right, _MOVE_COST / self.size, 0)
         column = tf.where(right, state.column + 1, state.column - 1)

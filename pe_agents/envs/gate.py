@@ -3,9 +3,7 @@
 It sits inside each copy, so that a run is the same whether or not its copies have processes.
 """
 
-import contextlib
-import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium
@@ -13,6 +11,7 @@ import numpy as np
 from gymnasium import spaces
 
 from pe_agents.envs import normalization
+from pe_agents.envs.global_generators import OwnGenerators
 from pe_agents.envs.wrappers import MASK_INFO
 from pe_agents.errors import EnvironmentFault, one_line
 
@@ -28,17 +27,17 @@ class Gate(gymnasium.Wrapper):
     def __init__(self, make: Callable[[], gymnasium.Env], name: str, seed: int) -> None:
         """`seed` is for the global generators of NumPy and Python, as this copy sees them."""
         self._name = name
-        self._generators = _OwnGenerators(seed)
-        with self._generators.in_use():
+        self._generators = OwnGenerators(seed)
+        with self._generators:
             super().__init__(make())
         self._check = _checker(self.observation_space, "observation")
         self.normalizer = normalization.wrapper_in(self.env)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple:
         if seed is not None:
-            self._generators = _OwnGenerators(seed)
+            self._generators = OwnGenerators(seed)
         try:
-            with self._generators.in_use():
+            with self._generators:
                 observation, info = self.env.reset(seed=seed, options=options)
             return self._check(observation), self._ours(info)
         except (Exception, SystemExit) as error:
@@ -46,7 +45,7 @@ class Gate(gymnasium.Wrapper):
 
     def step(self, action: Any) -> tuple:
         try:
-            with self._generators.in_use():
+            with self._generators:
                 observation, reward, terminated, truncated, info = self.env.step(action)
             ends = bool(terminated), bool(truncated)
             return self._check(observation), float(reward), *ends, self._ours(info)
@@ -76,24 +75,8 @@ def raise_any_fault(info: dict[str, Any]) -> None:
         raise next(filter(None, info[FAULT_INFO]))
 
 
-class _OwnGenerators:
-    """Forked copies would all draw alike from `np.random` and `random`."""
-
-    def __init__(self, seed: int) -> None:
-        self._numpy = np.random.MT19937(seed)
-        self._python = random.Random(seed).getstate()
-
-    @contextlib.contextmanager
-    def in_use(self) -> Iterator[None]:
-        numpy, python = np.random.get_bit_generator(), random.getstate()
-        np.random.set_bit_generator(self._numpy)
-        random.setstate(self._python)
-        try:
-            yield
-        finally:
-            self._python = random.getstate()
-            np.random.set_bit_generator(numpy)
-            random.setstate(python)
+def is_finite(values: np.ndarray) -> bool:
+    return np.count_nonzero(np.isfinite(values)) == values.size  # Faster than `all` on a few.
 
 
 def _checker(space: Any, name: str) -> Callable[[Any], Any]:
@@ -104,17 +87,19 @@ def _checker(space: Any, name: str) -> Callable[[Any], Any]:
     is_float = np.issubdtype(space.dtype, np.floating)
     is_amount = isinstance(space, spaces.Box) and (space.shape or space.dtype != np.uint8)
 
+    shape, dtype = space.shape, space.dtype
+
     def check(value: Any) -> np.ndarray:
         given = np.asarray(value)
-        if given.dtype.kind == "f" and not np.isfinite(given).all():
+        if given.dtype.kind == "f" and not is_finite(given):
             raise EnvironmentFault(f"a NaN or infinite {name}")
-        if given.shape != space.shape:
+        if given.shape != shape:
             raise EnvironmentFault(
                 f"the {name} a shape of {given.shape}, unlike its space, {space}"
             )
         if given.dtype.kind in "biuf":
-            stored = given.astype(space.dtype)
-            is_kept = is_float or given.dtype == space.dtype or (stored == given).all()
+            stored = given.astype(dtype)
+            is_kept = is_float or given.dtype == dtype or (stored == given).all()
             if is_kept and (is_amount or space.contains(stored)):
                 return stored
         shown = np.array2string(given, threshold=12)

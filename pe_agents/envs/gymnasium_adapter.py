@@ -16,7 +16,7 @@ from tf_agents.typing import types
 
 from pe_agents import limits
 from pe_agents.annotations import Count, Range, checked
-from pe_agents.envs import normalization, spaces
+from pe_agents.envs import global_generators, normalization, spaces
 from pe_agents.envs.gate import Gate, raise_any_fault
 from pe_agents.envs.interface import Camera, Environment, Masked, Step
 from pe_agents.envs.workers import Workers
@@ -26,6 +26,9 @@ from pe_agents.errors import ConfigError
 # An endless episode would keep one head acting, and an evaluation running, for ever.
 DEFAULT_TIME_LIMIT = 10_000
 _USUAL_MASK_KEY = "action_mask"
+# By whether the episode has ended.
+_OUTCOME_TYPES = np.array([StepType.MID, StepType.LAST])
+_NEXT_TYPES = np.array([StepType.MID, StepType.FIRST])
 
 Copies = Annotated[int, Range(1, limits.HOSTED_ENVS)]
 
@@ -38,6 +41,7 @@ class VectorAdapter(Environment):
         self.batch_size = envs.num_envs
         self._envs = envs
         self._action_spec = spaces.action_spec(envs.single_action_space, name)
+        self._actions = frozenset(range(self._action_spec.maximum + 1))
         self._observation_spec = spaces.observation_spec(observation_space, name)
         self.first_action = int(envs.single_action_space.start)  # type: ignore[attr-defined]
 
@@ -71,14 +75,9 @@ class VectorAdapter(Environment):
                     batch[index] = entry
 
         reward = reward.astype(np.float32)
-        outcome = TimeStep(
-            np.where(ended, StepType.LAST, StepType.MID), reward, np.float32(~terminated), final
-        )
+        outcome = TimeStep(_OUTCOME_TYPES.take(ended), reward, np.float32(~terminated), final)
         time_step = TimeStep(
-            np.where(ended, StepType.FIRST, StepType.MID),
-            np.where(ended, 0, reward),
-            np.ones_like(reward),
-            observation,
+            _NEXT_TYPES.take(ended), np.where(ended, 0, reward), np.ones_like(reward), observation
         )
         return Step(outcome, time_step, {"return": reward})
 
@@ -91,7 +90,7 @@ class VectorAdapter(Environment):
     def _own(self, action: np.ndarray) -> np.ndarray:
         """An action as the environment itself calls it."""
         action = np.asarray(action, np.int64)
-        if action.min() < 0 or action.max() > self._action_spec.maximum:  # ALE would hang.
+        if not self._actions.issuperset(action.tolist()):  # ALE would hang.
             raise ValueError(f"actions must be from 0 to {self._action_spec.maximum}: {action}")
         return action + self.first_action
 
@@ -143,7 +142,7 @@ class Gymnasium(VectorAdapter):
         ]
         self._make_first = makers[0]
         # Whatever must be refused is, before the other copies take memory.
-        with contextlib.closing(makers[0]()) as first:
+        with global_generators.kept(), contextlib.closing(makers[0]()) as first:
             observation_spec = spaces.observation_spec(first.observation_space, env_id)
             spaces.action_spec(first.action_space, env_id)
             spaces.require_batch("Experiment.num_envs", batch_size, observation_spec)
@@ -151,7 +150,8 @@ class Gymnasium(VectorAdapter):
                 self.normalization = normalization.Normalization(first, first.normalizer)
         self._is_following = False
         vector = Workers if asynchronous else SyncVectorEnv
-        envs = vector(makers, autoreset_mode=AutoresetMode.SAME_STEP)
+        with global_generators.kept():
+            envs = vector(makers, copy=False, autoreset_mode=AutoresetMode.SAME_STEP)
         super().__init__(env_id, envs, envs.single_observation_space)
 
     def follow(self, normalization: normalization.Normalization) -> None:
@@ -179,13 +179,15 @@ class Gymnasium(VectorAdapter):
     def restart(self, seed: int) -> TimeStep:
         if self.normalization is not None and (known := self.normalization.known()) is not None:
             self._envs.call("load_statistics", known, self._is_following)  # type: ignore[attr-defined]
-        time_step = super().restart(seed)
+        with global_generators.kept():
+            time_step = super().restart(seed)
         if self._mask_spec is None:
             return time_step
         return self._masked(time_step, self._info[MASK_INFO])
 
     def advance(self, action: np.ndarray) -> Step:
-        outcome, time_step, scores = super().advance(action)
+        with global_generators.kept():
+            outcome, time_step, scores = super().advance(action)
         if self.normalization is not None and not self._is_following:
             self.normalization.pool(self._info[normalization.INFO])
         if self._mask_spec is None:
@@ -195,6 +197,7 @@ class Gymnasium(VectorAdapter):
             final = np.where(ended[:, None], self._info["final_info"][MASK_INFO], masks)
         return Step(self._masked(outcome, final), self._masked(time_step, masks), scores)
 
+    @global_generators.kept()
     def camera(self, seed: int) -> Camera:
         if "rgb_array" not in self._envs.metadata.get("render_modes", ()):
             return super().camera(seed)
@@ -205,6 +208,7 @@ class Gymnasium(VectorAdapter):
         twin.reset(seed=seed)
         twin.render()  # Fails now if a drawing library is missing.
 
+        @global_generators.kept()
         def follow(action: np.ndarray) -> np.ndarray:
             twin.step(self._own(action))
             return np.asarray(twin.render())[0]

@@ -10,7 +10,7 @@ import keras
 import tensorflow as tf
 
 from networks.torsos import is_image
-from pe_agents import envs, runtime, seeds
+from pe_agents import devices, envs, runtime, seeds, xla
 from pe_agents.agents import Algorithm, Exploration, Setup
 from pe_agents.agents.policies import ExportablePolicy
 from pe_agents.config import loading
@@ -23,6 +23,7 @@ from pe_agents.evaluation import saved_model
 from pe_agents.replay import Layout, Replay, RingReplay
 
 UNUSED_MASKS = "It offers action masks: to obey them, bind Experiment.action_masks=True"
+_LEAST_BATCH_VALUES_FOR_GPU = 50_000
 _MAX_HOSTED_EVALUATION_ENVS = 16
 _MAX_COMPILED_EVALUATION_ENVS = 2_000
 
@@ -45,15 +46,20 @@ class Player:
         self.experiment = experiment = Experiment()
         self.schedule = Schedule()
         self.evaluation = Evaluation()
-        self.device = runtime.choose_device(experiment.device)
-        self.on_gpu = self.device.startswith("GPU")
-        resources.enter_context(tf.device(self.device))
+        resources.enter_context(runtime.exact_float32())
+        resources.enter_context(xla.allowed(experiment.jit_compile is not False))
+        self.device = devices.find(experiment.device or "CPU")
 
         keras.utils.set_random_seed(seeds.derive(experiment.seed, "weights"))
-        with loading.recording_reads() as self.env_settings:
+        with tf.device(self.device), loading.recording_reads() as self.env_settings:
             self.env = self._environment(experiment.environment, experiment.num_envs)
         self._offers_masks = self.env.offers_action_masks()
         self.has_compiled_env = isinstance(self.env, TensorEnvironment)
+        self.spares_gpu = experiment.device is None and "GPU:0" in devices.present()
+        if self.spares_gpu and self._gains_from_gpu():
+            self.device, self.spares_gpu = "GPU:0", False
+        self.on_gpu = self.device.startswith("GPU")
+        resources.enter_context(tf.device(self.device))
         self.mixed_precision = _or_default(experiment.mixed_precision, self._suits_bfloat16())
         self.algorithm = self._algorithm(make_replay, self.mixed_precision)
         self.jit_compile = self._uses_xla(self.algorithm.network)
@@ -61,6 +67,11 @@ class Player:
     @property
     def ignores_masks(self) -> bool:
         return self._offers_masks and not self.experiment.action_masks
+
+    @property
+    def device_notice(self) -> str:
+        advice = " (a GPU is unlikely to be faster at this size: see Experiment.device)"
+        return devices.describe(self.device) + advice * self.spares_gpu
 
     @property
     def mask_notice(self) -> str | None:
@@ -155,7 +166,6 @@ class Player:
             prioritization=experiment.prioritization() if experiment.prioritization else None,
             make_replay=replay_with,
             uses_xla=self._uses_xla,
-            in_compiled_loop=self.has_compiled_env,
             prefetch=not self.has_compiled_env and _or_default(experiment.prefetch, self.on_gpu),
         )
         with runtime.precision(mixed_precision), runtime.seeded_layers():
@@ -163,6 +173,12 @@ class Player:
         if not isinstance(algorithm, Algorithm):
             raise ConfigError(f"Experiment.agent must build an Algorithm, not {algorithm!r}")
         return algorithm
+
+    def _gains_from_gpu(self) -> bool:
+        """A compiled loop would wait for it at every step, and small batches barely use it."""
+        leaves = tf.nest.flatten(self.env.time_step_spec().observation)
+        values = self.schedule.batch_size * sum(leaf.shape.num_elements() for leaf in leaves)
+        return not self.has_compiled_env and values >= _LEAST_BATCH_VALUES_FOR_GPU
 
     def _uses_xla(self, network: keras.Model) -> bool:
         convolves = any(isinstance(x, keras.layers.Conv2D) for x in network.submodules)
@@ -172,7 +188,7 @@ class Player:
         """A network must say that it is written for it."""
         is_written_for_it = getattr(self.experiment.network, "suits_mixed_precision", False)
         sees_images = any(map(is_image, tf.nest.flatten(self.env.time_step_spec().observation)))
-        return is_written_for_it and sees_images and runtime.has_bfloat16(self.device)
+        return is_written_for_it and sees_images and devices.has_bfloat16(self.device)
 
     def _environment(self, source: EnvironmentSource, batch_size: int) -> Environment:
         if isinstance(source, str):

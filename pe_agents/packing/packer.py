@@ -132,7 +132,8 @@ class _Learned:
         shares, counts = [r / capacity for r in rooms], [1, *(len(bins[r]) for r in rooms[1:])]
         turn = [item / capacity, items_left]
         inputs = (np.array(x, np.float32) for x in ([shares, counts], turn))
-        q_values = self._q_values(*inputs).numpy()
+        with runtime.exact_float32():
+            q_values = self._q_values(*inputs).numpy()
         return rooms[max(fitting, key=q_values.__getitem__)]
 
     def warn_if_unlike(self, shares: np.ndarray) -> None:

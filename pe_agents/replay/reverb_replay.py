@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib.util
+import math
 import queue
 import shutil
 import threading
@@ -17,10 +18,11 @@ from tf_agents.trajectories import PolicyStep, TimeStep, Transition
 from tf_agents.typing import types
 
 from pe_agents.errors import ConfigError, Error, RunError
-from pe_agents.replay import reverb_writer
 from pe_agents.replay.interface import Layout, Replay, Sample
-from pe_agents.replay.reverb_writer import CHUNK_LENGTH, TABLE, StepWriter
-from pe_agents.replay.windows import to_transition
+from pe_agents.replay.reverb_items import CHUNK_LENGTH, Items
+from pe_agents.replay.reverb_steps import StepItems
+from pe_agents.replay.reverb_ticks import TickItems
+from pe_agents.replay.windows import from_window
 
 AVAILABLE = importlib.util.find_spec("reverb") is not None  # Wheels exist for Linux x86-64.
 if AVAILABLE:
@@ -29,6 +31,7 @@ if AVAILABLE:
     from pe_agents.replay import reverb_server
 
 TIMEOUT_SECONDS = 20
+_BY_TICK = "BY_TICK"  # A file in the checkpoints of `TickItems`.
 _ITEM_BYTES = 1_350  # What Reverb needs for an item besides its frame, as measured.
 
 Result = TypeVar("Result")
@@ -72,11 +75,13 @@ class ReverbReplay(Replay):
         sampler = reverb.selectors.Uniform()
         if self.layout.prioritization:
             sampler = reverb.selectors.Prioritized(self.layout.prioritization.priority_exponent)
+        by_tick = (saved / _BY_TICK).exists() if saved else TickItems.suits(self.layout)
+        items = (TickItems if by_tick else StepItems)(self.layout)
         table = reverb.Table(
-            TABLE,
+            items.table,
             sampler=sampler,
             remover=reverb.selectors.Fifo(),
-            max_size=self.layout.capacity,
+            max_size=math.ceil(self.layout.capacity / items.transitions),
             rate_limiter=reverb.rate_limiters.MinSize(1),
         )
         self._resources.callback(shutil.rmtree, workspace, ignore_errors=True)
@@ -92,13 +97,16 @@ class ReverbReplay(Replay):
         """Uses the server at `address`. An actor calls this in place of `open`."""
         self.address = address
         self._client = reverb.Client(address)
-        self._writer = StepWriter(self._client, self.layout, TIMEOUT_SECONDS)
-        self._resources.callback(self._writer.close)
+        by_tick = TickItems.table in self._client.server_info(TIMEOUT_SECONDS)
+        self._items: Items = (TickItems if by_tick else StepItems)(self.layout)
+        self._items.connect(self._client, TIMEOUT_SECONDS)
+        for stream in self._items.streams:
+            self._resources.callback(stream.close)
 
     def add(self, time_step: TimeStep, policy_step: PolicyStep, outcome: TimeStep) -> None:
         priority = 1.0 if self.max_priority is None else float(self.max_priority.numpy())
         with server_must_answer():
-            self._writer.add(time_step, policy_step, outcome, priority)
+            self._items.add(time_step, policy_step, outcome, priority)
 
     def sample(self) -> Transition:
         return self._take().transitions
@@ -113,22 +121,29 @@ class ReverbReplay(Replay):
         if (highest := max(updates.values())) > self.max_priority.numpy():
             self.max_priority.assign(highest)
         with server_must_answer():
-            in_time(lambda: self._client.mutate_priorities(TABLE, updates))
+            in_time(lambda: self._client.mutate_priorities(self._items.table, updates))
 
     def size(self) -> int:
         with server_must_answer():
-            self._writer.flush()
-            return self._client.server_info(TIMEOUT_SECONDS)[TABLE].current_size
+            for stream in self._items.streams:
+                stream.flush()
+            table = self._client.server_info(TIMEOUT_SECONDS)[self._items.table]
+        return table.current_size * self._items.transitions
 
     def save(self, folder: Path) -> None:
         self.size()  # Flushes the writers.
         # Reverb keeps only its newest checkpoint; moved out, this one stays with the model's.
         shutil.move(self._client.checkpoint(), folder)
+        if isinstance(self._items, TickItems):
+            (folder / _BY_TICK).touch()
 
     def close(self) -> None:
         self._resources.close()
 
     def estimate_bytes(self, frames: types.NestedArray) -> int:
+        if TickItems.suits(self.layout):
+            row = 8 * TickItems(self.layout).signature[0].shape[-1]
+            return int(self.layout.capacity * (_ITEM_BYTES / self.layout.num_envs + row))
         per_frame = 0.0
         for leaf in tf.nest.flatten(frames):
             chunks = np.array_split(leaf, max(len(leaf) // CHUNK_LENGTH, 1))
@@ -148,22 +163,21 @@ class ReverbReplay(Replay):
             return self._sampler.take()
 
     def _dataset(self) -> tf.data.Dataset:
-        layout = self.layout
-        signature = reverb_writer.item_signature(layout)
+        """Each element is a tuple of batches."""
+        layout, signature = self.layout, self._items.signature
 
-        def rebuild(sample: "reverb.ReplaySample") -> Sample:
-            *frames, records = sample.data
-            frames = tf.nest.pack_sequence_as(layout.frame_spec, frames)
-            transitions = to_transition(frames, reverb_writer.unpack(records, layout), layout)
-            if not layout.prioritization:
-                return Sample(transitions)
-            return Sample(
-                transitions, sample.info.key, tf.cast(sample.info.probability, tf.float32)
-            )
+        def rebuild(read: "reverb.ReplaySample") -> tuple[Sample, ...]:
+            transitions = from_window(*self._items.windows(read.data), layout)
+            if layout.prioritization:
+                probabilities = tf.cast(read.info.probability, tf.float32)
+                return (Sample(transitions, read.info.key, probabilities),)
+            columns = (tf.split(x, self._items.transitions) for x in tf.nest.flatten(transitions))
+            batches = zip(*columns, strict=True)
+            return tuple(Sample(tf.nest.pack_sequence_as(transitions, x)) for x in batches)
 
         items = reverb.TrajectoryDataset(
             self._client.server_address,
-            TABLE,
+            self._items.table,
             dtypes=tuple(spec.dtype for spec in signature),
             shapes=tuple(spec.shape for spec in signature),
             max_in_flight_samples_per_worker=2 * layout.batch_size,
@@ -177,16 +191,19 @@ class _Prefetcher:
     """Samples on a thread, because a dataset whose server has died blocks for ever."""
 
     def __init__(self, dataset: tf.data.Dataset) -> None:
-        self._batches: queue.Queue[Sample | Exception] = queue.Queue(maxsize=2)
+        self._ready: list[Sample] = []
+        self._batches: queue.Queue[tuple[Sample, ...] | Exception] = queue.Queue(maxsize=1)
         self._closed = threading.Event()
         self._thread = threading.Thread(target=self._fill, args=[dataset], daemon=True)
         self._thread.start()
 
     def take(self) -> Sample:
-        batch = self._batches.get(timeout=TIMEOUT_SECONDS)
-        if isinstance(batch, Exception):
-            raise batch
-        return batch
+        if not self._ready:
+            batches = self._batches.get(timeout=TIMEOUT_SECONDS)
+            if isinstance(batches, Exception):
+                raise batches
+            self._ready = list(batches)
+        return self._ready.pop()
 
     def close(self) -> None:
         self._closed.set()
@@ -196,8 +213,8 @@ class _Prefetcher:
 
     def _fill(self, dataset: tf.data.Dataset) -> None:
         try:
-            for batch in dataset:
-                self._batches.put(batch)
+            for batches in dataset:
+                self._batches.put(batches)
                 if self._closed.is_set():
                     return
         except Exception as error:

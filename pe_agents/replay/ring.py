@@ -1,22 +1,22 @@
 """A replay made of variables: it compiles under XLA, and its samples follow a seed."""
 
-import functools
 import math
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import gin
 import psutil
 import tensorflow as tf
-from tf_agents.trajectories import PolicyStep, TimeStep, Transition
+from tf_agents.trajectories import PolicyStep, StepType, TimeStep, Transition
 from tf_agents.typing import types
 
 from pe_agents import seeds
 from pe_agents.errors import ConfigError
+from pe_agents.programs import Program, batched
 from pe_agents.replay.interface import Layout, Replay, Sample
 from pe_agents.replay.sum_tree import SumTree
 from pe_agents.replay.windows import Record, record_spec, to_transition
-
-_graph = functools.partial(tf.function, autograph=False)
 
 
 @gin.configurable(module="pe_agents", denylist=["layout", "seed"])
@@ -50,6 +50,8 @@ class RingReplay(Replay):
         ]
         self._rows_added = zeros()
         self._ages = zeros(layout.num_envs)
+        self.device = self._ages.device
+        self._programs: dict[tuple, Program] = {}
         self._rng = seeds.generator(seed, "replay")
         self._checkpoint = tf.train.Checkpoint(
             columns=self._columns, rows_added=self._rows_added, ages=self._ages, rng=self._rng
@@ -67,44 +69,22 @@ class RingReplay(Replay):
             status = self._checkpoint.read(str(saved / "ring")).expect_partial()
             status.assert_existing_objects_matched()
 
-    @_graph
     def add(self, time_step: TimeStep, policy_step: PolicyStep, outcome: TimeStep) -> None:
-        age = self._ages.assign(
-            tf.where(time_step.is_first(), tf.constant(0, tf.int64), self._ages + 1)
-        )
-        row = (
-            self.layout.newest_frame(time_step.observation),
-            self.layout.newest_frame(outcome.observation),
-            Record(age, policy_step.action, outcome.reward, outcome.discount, policy_step.info),
-        )
-        envs = tf.range(self.layout.num_envs, dtype=tf.int64)
-        slots = self._slots(self._rows_added, envs)
-        for column, value in zip(self._columns, tf.nest.flatten(row), strict=True):
-            column.scatter_nd_update(slots[:, None], value)
-        if self._tree:
-            weights = tf.fill(envs.shape, tf.pow(self.max_priority, self._exponent))
-            self._tree.set((self._added() + envs) % self._capacity, weights)
-        self._rows_added.assign_add(1)
+        frames = [self.layout.newest_frame(x.observation) for x in (time_step, outcome)]
+        record = Record((), policy_step.action, outcome.reward, outcome.discount, policy_step.info)
+        specs = (tf.TensorSpec([], tf.int32), self._specs[:2], self._specs[2]._replace(age=()))
+        self._run(self._add, (time_step.step_type, frames, record), specs, self.layout.num_envs)
 
-    @_graph
     def sample(self) -> Transition:
-        if self._tree:
-            return self._sample_by_priority().transitions
-        draw = self._rng.uniform([self.layout.batch_size, 1], 0, self._size(), tf.int64)
-        rows_back, env = draw // self.layout.num_envs, draw % self.layout.num_envs
-        return self._transitions(self._rows_added - 1 - rows_back, env)
+        return self._run(self._sample).transitions
 
     def sample_with_keys(self) -> Sample:
-        return self._sample_by_priority() if self._tree else super().sample_with_keys()
+        return self._run(self._sample) if self._tree else super().sample_with_keys()
 
-    @_graph
     def update_priorities(self, keys: tf.Tensor, priorities: tf.Tensor) -> None:
-        assert self._tree and self.max_priority is not None
-        leaves, is_held = keys % self._capacity, keys >= self._added() - self._capacity
-        self._tree.set(
-            leaves, tf.where(is_held, priorities**self._exponent, self._tree.get(leaves))
-        )
-        self.max_priority.assign(tf.maximum(self.max_priority, tf.reduce_max(priorities)))
+        specs = (tf.TensorSpec([], tf.int64), tf.TensorSpec([]))
+        keys, priorities = tf.convert_to_tensor(keys, tf.int64), tf.convert_to_tensor(priorities)
+        self._run(self._update_priorities, (keys, priorities), specs, keys.shape[0])
 
     def size(self) -> int:
         return int(self._size())
@@ -118,31 +98,64 @@ class RingReplay(Replay):
     def estimate_bytes(self, frames: types.NestedArray) -> int:
         return self.allocated_bytes
 
-    @_graph
-    def _sample_by_priority(self) -> Sample:
-        assert self._tree
-        leaves, probabilities = self._tree.sample(self.layout.batch_size, self._rng)
+    def _run(
+        self, method: Callable[..., Any], arguments: tuple = (), specs: tuple = (), size: int = 0
+    ) -> Any:
+        """Where the data is, so that only a finished batch travels to another device."""
+        if tf.inside_function():
+            return method(*arguments)
+        with tf.device(self.device):
+            if (key := (method.__name__, size)) not in self._programs:
+                self._programs[key] = Program(method, *batched(specs, size), jit_compile=False)
+            return self._programs[key](*arguments)
+
+    def _add(self, step_type: tf.Tensor, frames: Sequence[Any], record: Record) -> None:
+        ages = tf.where(step_type == StepType.FIRST, tf.constant(0, tf.int64), self._ages + 1)
+        row = (*frames, record._replace(age=self._ages.assign(ages)))
+        envs = tf.range(self.layout.num_envs, dtype=tf.int64)
+        slots = self._slots(self._rows_added, envs)
+        for column, value in zip(self._columns, tf.nest.flatten(row), strict=True):
+            column.scatter_nd_update(slots[:, None], value)
+        if self._tree:
+            weights = tf.fill(envs.shape, tf.pow(self.max_priority, self._exponent))
+            self._tree.set((self._added() + envs) % self._capacity, weights)
+        self._rows_added.assign_add(1)
+
+    def _sample(self) -> Sample:
+        size, num_envs = self.layout.batch_size, self.layout.num_envs
+        if not self._tree:
+            draw = self._rng.uniform([size], 0, self._size(), tf.int64)
+            return Sample(
+                self._transitions(self._rows_added - 1 - draw // num_envs, draw % num_envs)
+            )
+        leaves, probabilities = self._tree.sample(size, self._rng)
         newest = self._added() - 1
-        keys, num_envs = newest - (newest - leaves) % self._capacity, self.layout.num_envs
-        transitions = self._transitions(keys[:, None] // num_envs, keys[:, None] % num_envs)
-        return Sample(transitions, keys, probabilities)
+        keys = newest - (newest - leaves) % self._capacity
+        return Sample(self._transitions(keys // num_envs, keys % num_envs), keys, probabilities)
+
+    def _update_priorities(self, keys: tf.Tensor, priorities: tf.Tensor) -> None:
+        assert self._tree and self.max_priority is not None
+        leaves, is_held = keys % self._capacity, keys >= self._added() - self._capacity
+        self._tree.set(
+            leaves, tf.where(is_held, priorities**self._exponent, self._tree.get(leaves))
+        )
+        self.max_priority.assign(tf.maximum(self.max_priority, tf.reduce_max(priorities)))
 
     def _transitions(self, row: tf.Tensor, env: tf.Tensor) -> Transition:
-        """Both are `[batch, 1]`."""
-        layout, newest = self.layout, self._rows_added - 1
+        """Both are `[batch]`."""
 
-        def read(columns: types.NestedTensor, offsets: range) -> types.NestedTensor:
+        def read(columns: types.NestedTensor, rows: tf.Tensor, envs: tf.Tensor) -> Any:
             # Repeating the newest row breaks the run of ages, which ends the transition.
-            slots = self._slots(tf.minimum(row + list(offsets), newest), env)
+            slots = self._slots(tf.minimum(rows, self._rows_added - 1), envs)
             return tf.nest.map_structure(lambda column: tf.gather(column, slots), columns)
 
         frames, next_frames, records = tf.nest.pack_sequence_as(self._specs, self._columns)
-        window = tf.nest.map_structure(
-            lambda *parts: tf.concat(parts, axis=1),
-            read(frames, range(1 - layout.frame_stack, 1)),
-            read(next_frames, range(layout.n_step)),
+        return to_transition(
+            lambda step: read(frames, row + step, env),
+            lambda step: read(next_frames, row + step, env),
+            read(records, row[:, None] + list(range(self.layout.n_step)), env[:, None]),
+            self.layout,
         )
-        return to_transition(window, read(records, range(layout.n_step)), layout)
 
     def _slots(self, row: tf.Tensor, env: tf.Tensor) -> tf.Tensor:
         return row % self._rows * self.layout.num_envs + env

@@ -1,11 +1,13 @@
 """Rebuilding a transition from the single frames and steps around it."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import tensorflow as tf
 from tf_agents.trajectories import PolicyStep, StepType, TimeStep, Transition
 from tf_agents.typing import types
 
+from pe_agents import xla
 from pe_agents.replay.interface import Layout
 
 
@@ -24,12 +26,28 @@ def record_spec(layout: Layout) -> Record:
     return Record(tf.TensorSpec([], tf.int64), action, tf.TensorSpec([]), tf.TensorSpec([]), info)
 
 
-def to_transition(frames: types.NestedTensor, records: Record, layout: Layout) -> Transition:
+# `[batch]` steps, counted from a transition's first -> a frame `[batch, ...]` for each.
+FrameReader = Callable[[tf.Tensor], types.NestedTensor]
+
+
+def from_window(frames: types.NestedTensor, records: Record, layout: Layout) -> Transition:
+    """`frames` are `[batch, frame_stack + n_step, ...]`: the observation's, then each step's."""
+
+    def before(step: tf.Tensor) -> types.NestedTensor:
+        place = step + layout.frame_stack - 1
+        return tf.nest.map_structure(lambda leaf: tf.gather(leaf, place, batch_dims=1), frames)
+
+    return to_transition(before, lambda step: before(step + 1), records, layout)
+
+
+def to_transition(
+    before: FrameReader, after: FrameReader, records: Record, layout: Layout
+) -> Transition:
     """Stacks frames and sums rewards, ignoring whatever lies outside the episode.
 
     Args:
-        frames: `[batch, frame_stack + n_step, ...]`: the observation's frames, then the
-            frame that each step led to.
+        before: Reads the frame that a step began with.
+        after: Reads the frame that it led to.
         records: `[batch, n_step, ...]`. A step counts if the ages up to it are consecutive.
     """
     age = records.age[:, 0]
@@ -44,30 +62,37 @@ def to_transition(frames: types.NestedTensor, records: Record, layout: Layout) -
     reward = tf.reduce_sum(tf.where(counts, weights * records.reward, 0), axis=1)
     discount = tf.reduce_prod(gammas * discounts, axis=1)
 
-    def observation(steps_later: tf.Tensor) -> types.NestedTensor:
-        return tf.nest.map_structure(
-            lambda leaf: _stack(leaf, steps_later, age + steps_later, layout.frame_stack), frames
-        )
+    def observation(newest: types.NestedTensor, step: tf.Tensor) -> types.NestedTensor:
+        if layout.frame_stack == 1:
+            return newest
+        older = [before(step + back) for back in range(1 - layout.frame_stack, 0)]
+        return _stack([*older, newest], age + step)
 
-    mid = tf.fill(tf.shape(reward), StepType.MID)
+    mid, first = tf.fill(tf.shape(reward), StepType.MID), tf.zeros_like(length)
     return Transition(
-        TimeStep(mid, tf.zeros_like(reward), tf.ones_like(reward), observation(0 * length)),
+        TimeStep(
+            mid, tf.zeros_like(reward), tf.ones_like(reward), observation(before(first), first)
+        ),
         tf.nest.map_structure(lambda x: x[:, 0], PolicyStep(records.action, (), records.info)),
-        TimeStep(mid, reward, discount, observation(length)),
+        TimeStep(mid, reward, discount, observation(after(length - 1), length)),
     )
 
 
-def _stack(frames: tf.Tensor, start: tf.Tensor, age: tf.Tensor, depth: int) -> tf.Tensor:
-    """`depth` frames from `start` on a last axis, with zeros before the episode's first."""
-    if depth == 1:
-        return tf.gather(frames, start, batch_dims=1)
-    offsets = tf.range(depth, dtype=start.dtype)
-    stack = tf.gather(frames, start[:, None] + offsets, batch_dims=1)
-    return _interleave(stack, depth - 1 - offsets <= age[:, None])
+def _stack(frames: list[tf.Tensor], age: tf.Tensor) -> tf.Tensor:
+    """On a last axis, with zeros before the episode's first. `age` is the last frame's."""
+    if len(frames) == 4 and frames[0].dtype == tf.uint8:
+        return tf.bitcast(_as_words(frames, age), tf.uint8)
+    return tf.stack(_within_episode(frames, age), axis=-1)
 
 
-@tf.function(jit_compile=True, autograph=False)  # TensorFlow's own transpose is slow on bytes.
-def _interleave(stack: tf.Tensor, exists: tf.Tensor) -> tf.Tensor:
-    """`[batch, depth, ...]` as `[batch, ..., depth]`, zeroed unless `exists [batch, depth]`."""
-    exists = tf.cast(exists, stack.dtype)[(..., *[None] * (stack.shape.rank - 2))]
-    return tf.stack(tf.unstack(stack * exists, axis=1), axis=-1)
+@xla.compiled
+def _as_words(frames: list[tf.Tensor], age: tf.Tensor) -> tf.Tensor:
+    """Each pixel's four bytes as one number, far faster than a transpose."""
+    words = (tf.cast(frame, tf.int32) for frame in _within_episode(frames, age))
+    return sum(tf.bitwise.left_shift(word, 8 * place) for place, word in enumerate(words))
+
+
+def _within_episode(frames: list[tf.Tensor], age: tf.Tensor) -> list[tf.Tensor]:
+    age = age[(..., *[None] * (frames[0].shape.rank - 1))]
+    backs = reversed(range(len(frames)))
+    return [x * tf.cast(back <= age, x.dtype) for x, back in zip(frames, backs, strict=True)]

@@ -12,6 +12,7 @@ from collections.abc import Callable
 import numpy as np
 import tensorflow as tf
 
+from pe_agents import xla
 from pe_agents.rules.selection import best, is_chosen
 
 MAX_EXACT_HEADS = 12
@@ -59,10 +60,11 @@ def assign_cover(accepts: tf.Tensor, values: tf.Tensor, exact: bool = True) -> t
         return used + 1, waiting & ~served, tf.where(served, action, actions)
 
     everyone = tf.ones_like(accepts[..., 0])
-    return tf.while_loop(
+    return xla.repeat_while(
         lambda used, waiting, _: (used < num_heads) & tf.reduce_any(waiting),
         hand_out,
         (tf.constant(0, tf.float64), everyone, tf.zeros_like(everyone, tf.int64)),
+        most=min(num_heads, num_actions or num_heads),
     )[-1]
 
 

@@ -8,7 +8,7 @@ def best(candidates: tf.Tensor, *keys: tf.Tensor) -> tf.Tensor:
     for key in keys:
         key = tf.where(candidates, key, key.dtype.min)
         candidates &= key >= tf.reduce_max(key, axis=-1, keepdims=True)
-    return tf.argmax(tf.cast(candidates, tf.int32), axis=-1)
+    return tf.argmax(tf.cast(candidates, tf.float32), axis=-1)  # No GPU kernel takes int32.
 
 
 def is_chosen(actions: tf.Tensor, like: tf.Tensor) -> tf.Tensor:

@@ -2,8 +2,10 @@
 
 import contextlib
 import dataclasses
+import itertools
 import logging
 import os
+import queue
 import signal
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
@@ -13,9 +15,10 @@ from typing import Any, Protocol
 
 import psutil
 
-from pe_agents import signals
+from pe_agents import devices, signals
 from pe_agents.errors import ConfigError, Interrupted, one_line, require_integer, require_number
-from pe_agents.sweeps.job import POLL_SECONDS, Job
+from pe_agents.sweeps.job import Job
+from pe_agents.sweeps.worker import POLL_SECONDS, Worker
 
 Outcomes = Iterator[tuple[Job, str | None]]  # Each job as it ends, with the cause of its failure.
 
@@ -43,7 +46,7 @@ def run(
 
 @dataclasses.dataclass(frozen=True)
 class Local:
-    """Processes on this machine, which share its cores evenly. By default, one a core."""
+    """Processes on this machine, which share its cores and GPUs evenly. By default, one a core."""
 
     workers: int | None = None
 
@@ -52,14 +55,27 @@ class Local:
             require_integer("workers", self.workers)
 
     def train(self, jobs: Sequence[Job], check_signals: Callable[[], None]) -> Outcomes:
-        cores = _usable_cores()
-        workers = min(self.workers or cores, len(jobs))
+        cores, gpus = _usable_cores(), devices.gpu_ids()
+        count = min(self.workers or cores, len(jobs))
+        shares = itertools.cycle([{devices.VISIBLE_GPUS: gpu} for gpu in gpus] or [{}])
+        workers = [Worker(max(cores // count, 1), next(shares)) for _ in range(count)]
+        idle = queue.SimpleQueue[Worker]()
 
         def train(job: Job) -> tuple[Job, str | None]:
             check_signals()
-            return job, job.train(max(cores // workers, 1), check_signals)
+            worker = idle.get()
+            try:
+                return job, job.train_on(worker, check_signals)
+            except Interrupted:
+                worker.close()
+                raise
+            finally:
+                idle.put(worker)
 
-        with futures.ThreadPoolExecutor(workers) as pool:
+        with contextlib.ExitStack() as resources:
+            for worker in workers:
+                idle.put(resources.enter_context(contextlib.closing(worker)))
+            pool = resources.enter_context(futures.ThreadPoolExecutor(count))
             for future in futures.as_completed([pool.submit(train, job) for job in jobs]):
                 yield future.result()
 
@@ -141,8 +157,12 @@ class Ray:
 
 
 def _train_on_worker(job: Job, threads: int, home: str | None) -> str | None:
+    import ray
+
+    # Ray would let a task that has asked for no GPU see them all.
+    variables = {devices.VISIBLE_GPUS: ",".join(map(str, ray.get_gpu_ids()))}
     # Cancelling the task raises KeyboardInterrupt here, which stops the run in good order.
-    with _environment({"HOME": home} if home else {}):
+    with _environment(variables | ({"HOME": home} if home else {})):
         return job.train(threads, lambda: None)
 
 

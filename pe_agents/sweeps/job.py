@@ -1,22 +1,16 @@
-"""One run of a sweep, trained by `launch.train` in a process of its own."""
+"""One run of a sweep, trained in another process."""
 
 import contextlib
 import dataclasses
-import os
 import signal
-import subprocess
-import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from pe_agents import signals
 from pe_agents.config.request import Request
 from pe_agents.errors import ConfigError
 from pe_agents.runs import checksums
 from pe_agents.runs.folder import RunFolder
-
-_THREAD_VARIABLES = ("TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS", "OMP_NUM_THREADS")
-POLL_SECONDS = 0.2
+from pe_agents.sweeps.worker import Worker
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,46 +34,35 @@ class Job:
 
     def train(self, threads: int, check_signals: Callable[[], None]) -> str | None:
         """Returns the cause of a failure. If interrupted, it waits for the run's checkpoint."""
-        environment = {
-            **os.environ,
-            **dict.fromkeys(_THREAD_VARIABLES, str(threads)),
-            signals.PARENT_VARIABLE: str(os.getpid()),
+        with contextlib.closing(Worker(threads)) as worker:
+            return self.train_on(worker, check_signals)
+
+    def train_on(self, worker: Worker, check_signals: Callable[[], None]) -> str | None:
+        """A user's code may keep state in its modules, so it gets a process to itself."""
+        request, path = self.request, self.working_dir / self.log
+        arguments = {
+            "gin_files": request.gin_files,
+            "gin_params": request.bindings,
+            "name": request.label,
+            "root_dir": self.folder,
         }
-        path = self.working_dir / self.log
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with path.open("a") as log:
-                process = subprocess.Popen(
-                    self._command(), stdout=log, stderr=log, env=environment, cwd=self.working_dir
-                )
-        except OSError as error:
-            return f"cannot start: {error}"
-        try:
-            while process.returncode is None:
-                check_signals()
-                with contextlib.suppress(subprocess.TimeoutExpired):
-                    process.wait(POLL_SECONDS)
-            if process.returncode:
-                check_signals()  # Ctrl-C reaches the run too, which is no failure.
-        finally:
-            process.terminate()
-            process.wait()
-        if process.returncode < 0:
-            return f"killed by {signal.Signals(-process.returncode).name}"
-        if process.returncode:
+        with contextlib.ExitStack() as alone:
+            if request.imports_modules():
+                worker.close()
+                alone.callback(worker.close)
+            try:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                status = worker.train(arguments, self.working_dir, path, check_signals)
+            except OSError as error:
+                return f"cannot start: {error}"
+        if status:
+            check_signals()  # Ctrl-C reaches the run too, which is no failure.
+        if status < 0:
+            return f"killed by {signal.Signals(-status).name}"
+        if status:
             last_line = path.read_text(errors="replace").strip().rpartition("\n")[2]
-            return last_line.removeprefix("error: ") or f"exit status {process.returncode}"
+            return last_line.removeprefix("error: ") or f"exit status {status}"
         with contextlib.suppress(ConfigError):
             if RunFolder(self.working_dir / self.folder).read_summary()["finished"]:
                 return None
         return "it exited before its last step"
-
-    def _command(self) -> list[str]:
-        request = self.request
-        return [
-            *(sys.executable, "-m", "launch.train"),
-            *(f"--gin_file={name}" for name in request.gin_files),
-            *(f"--gin_param={binding}" for binding in request.bindings),
-            f"--name={request.label}",
-            f"--root_dir={self.folder}",
-        ]

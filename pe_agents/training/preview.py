@@ -6,7 +6,6 @@ import psutil
 import tensorflow as tf
 from tf_agents.typing import types
 
-from pe_agents import runtime
 from pe_agents.config import loading
 from pe_agents.config.request import Request
 from pe_agents.drivers.hosted import checked_step
@@ -42,7 +41,7 @@ def describe(request: Request) -> str:
             if actions.shape.rank
             else actions.maximum + 1,
             "Network": f"{network.count_params():,} weights{heads}",
-            "Device": runtime.describe_device(trainer.device),
+            "Device": trainer.device_notice,
             "Driver": type(trainer.driver).__name__,
             "Replay": trainer.replay_name,
             "Memory": f"about {memory / 1e9:.1f} GB",

@@ -18,7 +18,7 @@ from pe_agents.errors import ConfigError, EnvironmentFault, Interrupted, RunErro
 from pe_agents.evaluation import saved_model
 from pe_agents.runs import logs
 from pe_agents.runs.folder import RunFolder
-from pe_agents.training import resuming
+from pe_agents.training import resuming, sharing
 from pe_agents.training.assembly import Trainer
 from pe_agents.training.loop import Loop
 from pe_agents.version import __version__
@@ -38,7 +38,11 @@ def prepared(request: Request, former: Sequence[str] = ()) -> Iterator[Trainer]:
     request.require_heads_for_ensembles()
     files, bindings = request.gin_files, request.bindings
     with loading.loaded(files, bindings, former), contextlib.ExitStack() as resources:
-        with loading.as_config_errors():
+        with (
+            loading.as_config_errors(),
+            runtime.without_collections(),
+            sharing.between_seeds(resources),
+        ):
             trainer = Trainer(resources, request)
         loading.require_all_read(files, bindings)
         yield trainer
@@ -97,9 +101,8 @@ def _has_work_left(
 
 
 def _notices(request: Request, trainer: Trainer) -> Iterator[str]:
-    device = runtime.describe_device(trainer.device)
     precision = ", in mixed precision" * trainer.mixed_precision
-    yield f"Device: {device}{precision}. Replay: {trainer.replay_name}."
+    yield f"Device: {trainer.device_notice}{precision}. Replay: {trainer.replay_name}."
     if trainer.mask_notice:
         yield f"Action masks: {trainer.mask_notice}."
     if trainer.env.normalization is not None and not trainer.env.normalization.is_last:

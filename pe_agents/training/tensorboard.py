@@ -1,9 +1,11 @@
 """A run's log rows, as TensorBoard's scalars."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import tensorflow as tf
+from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.plugins.scalar.metadata import create_summary_metadata
 
 
 class TensorBoard:
@@ -12,16 +14,24 @@ class TensorBoard:
             self._writer = tf.summary.create_file_writer(str(folder))
 
     def add_row(self, row: Mapping[str, float]) -> None:
-        with self._writer.as_default(step=row["env_steps"]):
-            for name, value in row.items():
-                if name != "env_steps":
-                    tf.summary.scalar(_tag(name), value)
+        scalars = (_scalar(_tag(name), x) for name, x in row.items() if name != "env_steps")
+        self._write(scalars, int(row["env_steps"]))
 
     def flush(self) -> None:
         self._writer.flush()
 
     def close(self) -> None:
         self._writer.close()
+
+    def _write(self, values: Iterable[Summary.Value], step: int) -> None:
+        """In one call: `tf.summary.scalar` for each would cost a small run 5% of its speed."""
+        with self._writer.as_default(step):
+            tf.summary.experimental.write_raw_pb(Summary(value=values).SerializeToString())
+
+
+def _scalar(tag: str, value: float) -> Summary.Value:
+    tensor = {"dtype": "DT_FLOAT", "float_val": [value]}
+    return Summary.Value(tag=tag, tensor=tensor, metadata=create_summary_metadata(None, None))
 
 
 def _tag(column: str) -> str:

@@ -75,7 +75,6 @@ def make_setup(**changes):
         prioritization=None,
         make_replay=make_replay,
         uses_xla=lambda _: False,
-        in_compiled_loop=False,
         prefetch=False,
     )
     return dataclasses.replace(setup, **changes)

@@ -2,6 +2,7 @@ import subprocess
 import sys
 
 import numpy as np
+import psutil
 import pytest
 import tensorflow as tf
 from tf_agents.trajectories import PolicyStep
@@ -9,6 +10,8 @@ from tf_agents.trajectories import PolicyStep
 from pe_agents import envs
 from pe_agents.agents.policies import SeededPolicy
 from pe_agents.config.request import Request
+from pe_agents.drivers import FusedDriver, HostedDriver
+from pe_agents.drivers.crossing import HostProgram
 from pe_agents.evaluation.scoring import Evaluator
 from pe_agents.training import session
 from tests import helpers
@@ -39,6 +42,45 @@ def test_ten_target_copies_in_1000_steps(gin_file, num_envs):
         assert trainer.algorithm.agent.train_step_counter == 250
 
 
+@pytest.mark.parametrize("gin_file", ["swarm/gym.gin", "q_lambda/gym.gin"])
+def test_one_call_a_tick_learns_what_separate_calls_do(gin_file):
+    def train(make):
+        bindings = ["Schedule.update_every_steps = 16", "Schedule.batch_size = 16"]
+        bindings += ["Experiment.num_envs = 8", "Schedule.target_period_steps = 32"]
+        with session.prepared(Request.create(gin_file, bindings + ring)) as trainer:
+            driver = make(trainer)
+            driver.restart(0)
+            chunks = [driver.advance(np.array([0, 1, 0, 2, 1])) for _ in range(5)]
+            assert driver.policy.env_steps == 200
+            return type(driver), chunks, trainer.algorithm.network.get_weights()
+
+    ring = [helpers.RING] * gin_file.startswith("swarm")
+    kind, *fused = train(lambda trainer: trainer.driver)
+    _, *separate = train(lambda x: HostedDriver(x.env, x.algorithm.collect_policy, x.algorithm))
+    assert kind is FusedDriver
+    for ours, theirs in zip(tf.nest.flatten(fused), tf.nest.flatten(separate), strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-3, atol=1e-5)
+
+
+def test_arrays_cross_to_a_program_and_back_unchanged():
+    rng = np.random.default_rng(0)
+    arrays = [
+        rng.integers(256, size=[2, 70, 70], dtype=np.uint8),
+        np.array([[True], [False]]),
+        np.int64([-(2**50) - 1]),
+        rng.normal(size=[3, 2]).astype(np.float32),
+    ]
+    specs = tuple(tf.TensorSpec(x.shape, x.dtype) for x in arrays)
+    reverse = HostProgram(lambda *x: x[::-1], specs, specs[::-1], jit_compile=True)
+    cores = psutil.Process().cpu_affinity()
+    for _ in range(3):
+        for sent, back in zip(arrays[::-1], reverse(*arrays), strict=True):
+            np.testing.assert_array_equal(back, sent, strict=True)
+    assert psutil.Process().cpu_affinity() == cores
+    with pytest.raises(ValueError, match="shapes"):
+        reverse(*arrays[:3], arrays[3].T)
+
+
 class FirstAction(SeededPolicy):
     def _action(self, time_step, policy_state, seed=None):
         return PolicyStep(tf.zeros_like(time_step.reward, tf.int64))
@@ -62,11 +104,21 @@ tf.config.set_visible_devices([], "GPU")
 cpu = tf.config.list_physical_devices("CPU")[0]
 tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
 import pe_agents
+from pe_agents import programs
 from pe_agents.training import session, state
 from pe_agents.config.request import Request
-from tests.helpers import SMALL_GYM
+from tests.helpers import RING, SMALL_GYM
 
-runs = [("bandit/pe_individual.gin", []), ("swarm/gym.gin", SMALL_GYM)]
+run_flat, places = programs.Program.run_flat, set()
+
+def checked(program, leaves):
+    here = tf.identity(0.0).device
+    assert {x.device for x in program._trace.captures if x.dtype == tf.resource} == {here}
+    places.add((program._function.__name__, here[-5:]))
+    return run_flat(program, leaves)
+
+programs.Program.run_flat = checked
+runs = [("bandit/pe_individual.gin", []), ("swarm/gym.gin", [*SMALL_GYM, RING])]
 for index, (gin_file, bindings) in enumerate(runs):
     bindings = [*bindings, "Experiment.device = 'CPU:1'"]
     with session.prepared(Request.create(gin_file, bindings)) as trainer:
@@ -77,6 +129,7 @@ for index, (gin_file, bindings) in enumerate(runs):
         assert tf.int32 not in {v.dtype for v in variables}, "a GPU cannot hold int32 variables"
     summary = pe_agents.train(gin_file, bindings, steps=80, root_dir=f"{sys.argv[1]}/{index}")
     assert summary["updates"] > 0
+assert {("_sample", "CPU:0"), ("_learn", "CPU:1"), ("_play", "CPU:1")} <= places, places
 """
 
 

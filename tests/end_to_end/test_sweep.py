@@ -66,11 +66,15 @@ def test_an_interrupted_sweep_resumes_and_gives_a_full_report(executor, seeds, s
 
 def test_a_failed_run_stops_no_other(tmp_path):
     sweep = ["--config=bandit/pe_individual.gin", "--vary=Schedule.batch_size=[0, 2]", "--steps=9"]
+    sweep.append("--seeds=0-1")
     result = helpers.run("sweep", *sweep, "--workers=1", status=1, cwd=tmp_path)
     assert "FAILED: Schedule.batch_size must be" in result.stdout
-    assert result.stderr == "error: 1 of 2 run(s) failed\n"
+    assert result.stderr == "error: 2 of 4 run(s) failed\n"
+    # The third run failed in the process that had trained the second, and left its log alone.
+    logs = sorted(path.read_text().splitlines()[-1][:6] for path in tmp_path.rglob("*.log"))
+    assert logs == ["Export", "Export", "error:", "error:"]
     assert "1 finished already" in helpers.run("sweep", *sweep, "--index=1", cwd=tmp_path).stdout
     # With another config, the folder no longer counts as finished.
     sweep += ["--gin_param=Adam.beta_1=0.5", "--index=1", "--dry_run"]
     changed = helpers.run("sweep", *sweep, cwd=tmp_path)
-    assert changed.stdout.endswith("18 environment steps; 0 finished.\n")
+    assert changed.stdout.endswith("36 environment steps; 0 finished.\n")

@@ -72,3 +72,11 @@ def test_it_exports_reports_and_resumes(fixture, tmp_path):
     assert rows == stored_rows
     expected = json.loads((fixture.parent / "next_rows.json").read_text()).get(fixture.name, {})
     assert {name: float(last[name]) for name in expected} == pytest.approx(expected, rel=1e-3)
+
+
+def test_a_run_that_was_evaluated_by_the_cover_resumes_with_what_that_meant(tmp_path):
+    run = shutil.copytree(helpers.ROOT / "tests/fixtures/format1/hosted_ring", tmp_path / "run")
+    config = run / "config.gin"
+    config.write_text(config.read_text() + "\nRules.evaluation = @swarm_actions\n")
+    assert resume(run, int(helpers.rows(run)[-1]["env_steps"]) + 8)["finished"]
+    assert "Rules.evaluation = @greedy_actions" in config.read_text()

@@ -2,8 +2,11 @@ import contextlib
 import os
 import socket
 
+import numpy as np
 import psutil
 import pytest
+import tensorflow as tf
+from tf_agents.trajectories import PolicyStep, TimeStep
 
 from pe_agents import RunError, envs
 from pe_agents.replay import Layout, ReverbReplay, reverb_replay
@@ -65,3 +68,44 @@ def test_a_dead_server_is_an_error_and_not_a_hang(replay, env, use, tmp_path, mo
 def test_an_incomplete_checkpoint_is_refused(replay, tmp_path):
     with pytest.raises(RunError, match="not a complete Reverb checkpoint"):
         replay.open(tmp_path / "workspace", saved=tmp_path)
+
+
+def test_batches_that_are_read_in_bulk_are_as_independent_as_any(tmp_path):
+    envs_, ticks, size = 4, 200, 100
+    layout = Layout(tf.TensorSpec([2]), envs_ * ticks, size, envs_, n_step=2, gamma=1, info_spec=())
+    with contextlib.closing(ReverbReplay(layout)) as replay:
+        replay.open(tmp_path)
+        ones, index = np.ones(envs_, np.float32), np.arange(envs_)
+
+        def at(tick):
+            observation = np.float32([tick * ones, index]).T
+            return TimeStep(np.full(envs_, min(tick, 1), np.int32), ones, ones, observation)
+
+        for tick in range(ticks):
+            replay.add(at(tick), PolicyStep(index), at(tick + 1))
+        assert list(replay.server.localhost_client().server_info()) == ["ticks"]
+        batches = [tf.nest.map_structure(np.asarray, replay.sample()) for _ in range(80)]
+    for before, step, after in batches:
+        tick, env = before.observation.T
+        np.testing.assert_array_equal(after.observation.T, [np.minimum(tick + 2, ticks), env])
+        np.testing.assert_array_equal(step.action, env)
+        # Independent draws would meet 79 ticks on average, and whole items at most 25.
+        assert len(set(tick)) > 60
+    drawn = np.concatenate([before.observation for before, *_ in batches])
+    assert len(np.unique(drawn, axis=0)) > 0.98 * envs_ * ticks
+
+
+def test_what_an_earlier_learner_left_for_its_actors_is_not_restored(replay, env, tmp_path):
+    def table():
+        return pytest.importorskip("reverb").Table.queue("reports", 10)
+
+    replay.serve(tables=[table()])
+    replay.open(tmp_path / "workspace")
+    fill(replay, env, 5)
+    replay.server.localhost_client().insert([1], {"reports": 1.0})
+    replay.save(tmp_path / "saved")
+    replay.close()
+    replay.serve(tables=[table()])
+    replay.open(tmp_path / "workspace", tmp_path / "saved")
+    assert replay.size() == 5
+    assert replay.server.localhost_client().server_info()["reports"].current_size == 0

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 import pe_agents
 from networks import base
-from pe_agents import runtime
+from pe_agents import devices, runtime
 from pe_agents.config.request import Request
 from pe_agents.training import session
 from tests import helpers
@@ -51,7 +51,7 @@ def test_a_bias_gradient_counts_past_256_in_bfloat16(layer):
 
 @pytest.mark.parametrize("has_it", [False, True])
 def test_mixed_precision_is_the_default_where_the_device_has_it(has_it, monkeypatch):
-    monkeypatch.setattr(runtime, "has_bfloat16", lambda _: has_it)
+    monkeypatch.setattr(devices, "has_bfloat16", lambda _: has_it)
     with session.prepared(Request.create("swarm/atari_cpu.gin", ATARI)) as trainer:
         assert trainer.mixed_precision == has_it
 

@@ -52,7 +52,7 @@ def act(request: Request, server: str, wait_seconds: float, quiet: bool) -> int:
 def _play(
     player: Player, connection: exchange.Connection, check_signals: Callable[[], None]
 ) -> int:
-    algorithm, chunk_steps = player.algorithm, player.schedule.chunk_steps
+    algorithm, chunk_steps = player.algorithm, player.schedule.chunk_steps or exchange.REPORT_STEPS
     policy, shared = algorithm.collect_policy, exchange.Shared(algorithm)
     driver = HostedDriver(player.env, policy, algorithm, chunk_steps, player.jit_compile)
     seed = secrets.randbits(30)  # No two actors play the same games, and no restarted one.

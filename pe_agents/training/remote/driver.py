@@ -24,7 +24,7 @@ class RemoteDriver(Driver):
     Actors wait while reports pile up, so the schedule holds however many there are.
     """
 
-    default_chunk_steps = 32
+    default_chunk_steps = exchange.REPORT_STEPS
 
     def __init__(
         self,

@@ -16,6 +16,7 @@ SETTINGS = "settings"  # The learner's bindings, as JSON. Actors compare them wi
 VARIABLES = "variables"  # The newest `Shared.variables`.
 # Each actor's chunks, as `[ticks, 1 + totals, envs]`: whether an episode ended, and its totals.
 REPORTS = "reports"
+REPORT_STEPS = 32  # By default, in each report of an actor.
 POLL_SECONDS = 0.01
 
 

@@ -1,0 +1,14 @@
+"""What a command says of a run that it has trained."""
+
+from typing import Any
+
+
+def print_outcome(summary: dict[str, Any]) -> None:
+    speed = summary["steps_per_second"]
+    print(f"{summary['env_steps']:,} steps" + (f" at {speed:,.0f} a second" if speed else ""))
+    if "episodes_to_solve" in summary:
+        solved, played = summary["episodes_to_solve"], summary["episodes"]
+        print(f"Solved in {solved:,} episodes" if solved else f"Not solved in {played:,} episodes")
+    scores = {key.removeprefix("eval_"): summary[key] for key in summary if key.startswith("eval_")}
+    print("Evaluation:", ", ".join(f"{name} {value:.4g}" for name, value in scores.items()))
+    print(f"Export: {summary['root_dir']}/policy")

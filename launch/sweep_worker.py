@@ -1,0 +1,41 @@
+"""Trains what a sweep sends it. Only `launch.sweep` starts this, and a failure ends it."""
+
+import contextlib
+import gc
+import os
+import sys
+from multiprocessing.connection import Connection
+
+import pe_agents
+from launch import cli
+from launch.outcome import print_outcome
+from pe_agents import registry
+
+
+def main(descriptor: str) -> None:
+    registry.load()
+    from pe_agents.training import sharing
+
+    with Connection(int(descriptor)) as sweep, sharing.enabled():
+        while job := _next_job(sweep):
+            arguments, working_dir, log = job
+            gc.freeze()  # What TensorFlow keeps must not slow this run's collections.
+            os.chdir(working_dir)
+            with log.open("a") as output:
+                for stream in (sys.stdout, sys.stderr):
+                    os.dup2(output.fileno(), stream.fileno())
+            print_outcome(pe_agents.train(**arguments))
+            gc.collect()
+            with contextlib.suppress(ConnectionError):
+                sweep.send(True)
+
+
+def _next_job(sweep: Connection) -> tuple | None:
+    try:
+        return sweep.recv()
+    except (EOFError, ConnectionError):
+        return None
+
+
+if __name__ == "__main__":
+    cli.run(main)

@@ -1,0 +1,100 @@
+"""Which devices there are, and why a GPU is missing or slow to start.
+
+TensorFlow is imported only by what needs it: a sweep's own process does without.
+"""
+
+import contextlib
+import ctypes
+import importlib.metadata
+import os
+import subprocess
+from pathlib import Path
+from typing import Any
+
+from pe_agents.errors import ConfigError
+
+VISIBLE_GPUS = "CUDA_VISIBLE_DEVICES"
+_OLDEST_DRIVER = 12_000  # The CUDA version that it supports, as the driver counts.
+_NEWEST_KERNELS = 8  # The major compute capability of the newest in TensorFlow's wheel.
+_INSTALL = "pip install 'pe-agents[gpu]' adds its libraries"
+
+
+def present() -> list[str]:
+    """Names such as "GPU:0"."""
+    import tensorflow as tf
+
+    return [device.name.removeprefix("/device:") for device in tf.config.list_logical_devices()]
+
+
+def find(requested: str) -> str:
+    name = str(requested).upper().removeprefix("/").removeprefix("DEVICE:")
+    name = name if ":" in name else f"{name}:0"
+    if name not in present():
+        reason = name.startswith("GPU") and "GPU:0" not in present() and _why_no_gpu()
+        found = ", ".join(present()) + (f" ({reason})" if reason else "")
+        raise ConfigError(f"there is no device {requested}; found {found}")
+    return name
+
+
+def describe(name: str) -> str:
+    if name.startswith("CPU"):
+        return name if "GPU:0" in present() else f"{name} ({_why_no_gpu() or 'no GPU found'})"
+    details = _details(name)
+    notes = [details.get("device_name", "unnamed")]
+    if details.get("compute_capability", (0, 0))[0] > _NEWEST_KERNELS:
+        notes.append(
+            "TensorFlow has no kernels for this card, so the driver compiles them first, which can "
+            "take half an hour. With CUDA_CACHE_MAXSIZE=2147483648 it does so only once"
+        )
+    return f"{name} ({': '.join(notes)})"
+
+
+def has_bfloat16(name: str) -> bool:
+    """In hardware. NVIDIA's GPUs do from Ampere on, and CPUs from Zen 4 and Sapphire Rapids."""
+    if name.startswith("CPU"):
+        cpu, uses_onednn = Path("/proc/cpuinfo"), os.environ.get("TF_ENABLE_ONEDNN_OPTS") == "1"
+        return uses_onednn and cpu.exists() and "avx512_bf16" in cpu.read_text().split()
+    return _details(name).get("compute_capability", (0, 0)) >= (8, 0)
+
+
+def gpu_ids() -> list[str]:
+    """Those that this process may hand to others, as `CUDA_VISIBLE_DEVICES` names them."""
+    if VISIBLE_GPUS in os.environ:
+        return [x for x in os.environ[VISIBLE_GPUS].split(",") if x.strip() not in ("", "-1")]
+    with contextlib.suppress(OSError, subprocess.SubprocessError):
+        query = ["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"]
+        return subprocess.check_output(query, text=True, timeout=30).split()
+    return []
+
+
+def _why_no_gpu() -> str | None:
+    """None on a machine that has nothing of CUDA. TensorFlow's own warning is silenced."""
+    has_libraries = any(importlib.metadata.distributions(name="nvidia-cudnn-cu12"))
+    if (driver := _driver()) is None:
+        return "CUDA's libraries are installed, but no NVIDIA driver is" if has_libraries else None
+    if VISIBLE_GPUS in os.environ and not gpu_ids():
+        return f"{VISIBLE_GPUS} hides every GPU"
+    if status := driver.cuInit(0):
+        name = ctypes.c_char_p()
+        driver.cuGetErrorName(status, ctypes.pointer(name))
+        return f"the NVIDIA driver answers {(name.value or b'error %d' % status).decode()}"
+    version = ctypes.c_int()
+    driver.cuDriverGetVersion(ctypes.pointer(version))
+    if version.value < _OLDEST_DRIVER:
+        return f"the NVIDIA driver is for CUDA {version.value // 1000}, and TensorFlow needs 12"
+    if not has_libraries:
+        return f"there is a GPU, but TensorFlow cannot load CUDA: {_INSTALL}"
+    return "TensorFlow refuses the GPU: TF_CPP_MIN_LOG_LEVEL=0 and --verbose show its reason"
+
+
+def _driver() -> Any:
+    with contextlib.suppress(OSError):
+        return ctypes.CDLL("libcuda.so.1")
+    return None
+
+
+def _details(name: str) -> dict[str, Any]:
+    import tensorflow as tf
+
+    gpus, index = tf.config.get_visible_devices("GPU"), int(name.partition(":")[2])
+    return tf.config.experimental.get_device_details(gpus[index]) if index < len(gpus) else {}

@@ -1,0 +1,78 @@
+"""Calling a program from the host, once for every step of the environments."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from pe_agents.programs import Program
+
+_SMALL = 4_096  # Values. Above this, converting an array costs more than sending it alone.
+
+
+class HostProgram:
+    """A `Program` from NumPy arrays like `inputs`, to a flat list of them like `outputs`.
+
+    Each array that crosses costs as much as a small layer, so the small ones travel as one.
+    """
+
+    def __init__(
+        self, function: Callable[..., Any], inputs: tuple, outputs: Any, jit_compile: bool
+    ) -> None:
+        self._inputs, self._outputs = _Packing(inputs), _Packing(outputs)
+
+        def packed(*tensors: tf.Tensor) -> list[tf.Tensor]:
+            arguments = tf.nest.pack_sequence_as(inputs, self._inputs.unpack_tensors(tensors))
+            return self._outputs.pack_tensors(tf.nest.flatten(function(*arguments)))
+
+        self._program = Program(packed, *self._inputs.packed_specs, jit_compile=jit_compile)
+
+    def __call__(self, *arguments: Any) -> list[np.ndarray]:
+        results = self._program.run_flat(self._inputs.pack_arrays(tf.nest.flatten(arguments)))
+        return self._outputs.unpack_arrays([result.numpy() for result in results])
+
+
+class _Packing:
+    """The small leaves of a nest as one float64 vector, followed by the others."""
+
+    def __init__(self, specs: Any) -> None:
+        self._specs = tf.nest.flatten(specs)
+        self._shapes = [tuple(spec.shape) for spec in self._specs]
+        sizes = [spec.shape.num_elements() for spec in self._specs]
+        self._small = [size <= _SMALL for size in sizes]
+        self._large = [not is_small for is_small in self._small]
+        ends = np.cumsum(np.multiply(sizes, self._small)).tolist()
+        self._places = [
+            (slice(end - size, end) if size <= _SMALL else None, shape, spec.dtype.as_numpy_dtype)
+            for end, size, shape, spec in zip(ends, sizes, self._shapes, self._specs, strict=True)
+        ]
+        vector = tf.TensorSpec([ends[-1]], tf.float64)
+        self.packed_specs = [vector, *itertools.compress(self._specs, self._large)]
+
+    def pack_arrays(self, leaves: Sequence[Any]) -> list[np.ndarray]:
+        if (shapes := [leaf.shape for leaf in leaves]) != self._shapes:
+            raise ValueError(f"arrays have the shapes {shapes} instead of {self._shapes}")
+        small = list(itertools.compress(leaves, self._small)) or [()]
+        vector = np.concatenate(small, axis=None, dtype=np.float64)
+        return [vector, *itertools.compress(leaves, self._large)]
+
+    def unpack_arrays(self, packed: Sequence[np.ndarray]) -> list[np.ndarray]:
+        vector, large = packed[0], iter(packed[1:])
+        return [
+            vector[part].reshape(shape).astype(dtype) if part else next(large)
+            for part, shape, dtype in self._places
+        ]
+
+    def pack_tensors(self, leaves: Sequence[tf.Tensor]) -> list[tf.Tensor]:
+        small = itertools.compress(leaves, self._small)
+        parts = [tf.cast(tf.reshape(leaf, [-1]), tf.float64) for leaf in small] or [[]]
+        return [tf.concat(parts, 0), *itertools.compress(leaves, self._large)]
+
+    def unpack_tensors(self, packed: Sequence[tf.Tensor]) -> list[tf.Tensor]:
+        vector, large = packed[0], iter(packed[1:])
+        return [
+            tf.cast(tf.reshape(vector[part], shape), dtype) if part else next(large)
+            for part, shape, dtype in self._places
+        ]
