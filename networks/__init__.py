@@ -26,7 +26,7 @@ from networks.set_networks import (
     vanilla_network,
 )
 from networks.splitting import split_network
-from networks.torsos import cnn_torso, mlp_torso
+from networks.torsos import cnn_torso, grid_torso, mlp_torso
 
 __all__ = [
     "AttentionBlock",
@@ -40,6 +40,7 @@ __all__ = [
     "SelfAttention",
     "attention_network",
     "cnn_torso",
+    "grid_torso",
     "individual_network",
     "lookup_network",
     "mlp_torso",

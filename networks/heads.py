@@ -71,6 +71,7 @@ def separate_heads(
     num_actions: int,
     dueling: bool,
     layer_norm: bool = False,
+    outputs_per_head: int = 1,
 ) -> tf.Tensor:
     """The Q-values of `num_heads` MLPs, for a state or for each element of a set.
 
@@ -80,7 +81,10 @@ def separate_heads(
     """
     outputs = num_actions + 1 if dueling else num_actions
     hidden_activation = "linear" if layer_norm else "relu"
-    sizes = [*((units, hidden_activation) for units in hidden_units), (outputs, "linear")]
+    sizes = [
+        *((units, hidden_activation) for units in hidden_units),
+        (outputs_per_head * outputs, "linear"),
+    ]
     (units, activation), *later = sizes
     x = first_layer(num_heads * units, activation)
     x = keras.layers.Reshape([*[-1] * (x.shape.rank - 2), num_heads, units], dtype="float32")(x)
@@ -88,4 +92,6 @@ def separate_heads(
         if layer_norm:  # With no gain or offset, which the heads would share.
             x = chain(x, normalized("relu", center=False, scale=False, dtype="float32"))
         x = HeadDense(units, activation, dtype="float32")(x)
+    if outputs_per_head > 1:
+        x = keras.layers.Reshape([num_heads * outputs_per_head, outputs], dtype="float32")(x)
     return Dueling(dtype="float32")(x) if dueling else x

@@ -46,6 +46,23 @@ def mlp_torso(
     return chain(x, [keras.layers.Flatten(), *hidden_layers(dense, units, "relu", layer_norm)])
 
 
+def grid_torso(
+    x: tf.Tensor,
+    spec: tf.TensorSpec,
+    categories: int = 11,
+    units: Sequence[int] = (128,),
+    layer_norm: bool = False,
+) -> tf.Tensor:
+    """An MLP on a grid whose numbers are labels, such as MiniGrid's, and not brightnesses.
+
+    Labels from `categories` on all look like the last.
+    """
+    if not spec.dtype.is_integer:
+        raise ValueError(f"grid_torso needs whole numbers, not {spec.dtype.name}")
+    x = tf.one_hot(tf.minimum(tf.cast(x, tf.int32), categories - 1), categories)
+    return chain(x, [keras.layers.Flatten(), *hidden_layers(dense, units, "relu", layer_norm)])
+
+
 def is_categorical(spec: tf.TensorSpec) -> bool:
     """A bounded integer scalar is, and so is any spec with a true `is_categorical`."""
     low, high = bounds(spec)

@@ -37,29 +37,42 @@ def _name_parts_that_know_no_gin() -> None:
 
     import networks
     from pe_agents import rules
+    from pe_agents.rules import committees
 
     def register(*parts: object, denylist: list[str] | None = None) -> None:
         for part in parts:
             gin.external_configurable(part, module="pe_agents", denylist=denylist)
 
+    from_the_run = ["observation_spec", "num_actions", "num_heads"]
     register(
         networks.attention_network,
         networks.individual_network,
         networks.lookup_network,
-        networks.multi_head_network,
         networks.pooling_network,
         networks.posterior_network,
         networks.set_network,
         networks.split_network,
         networks.vanilla_network,
-        denylist=["observation_spec", "num_actions", "num_heads"],
+        denylist=from_the_run,
     )
-    register(networks.cnn_torso, networks.mlp_torso, denylist=["x", "spec"])
+    register(networks.multi_head_network, denylist=[*from_the_run, "outputs_per_head"])
+    register(networks.cnn_torso, networks.grid_torso, networks.mlp_torso, denylist=["x", "spec"])
     register(
+        rules.average_actions,
         rules.greedy_actions,
+        rules.optimistic_actions,
         rules.swarm_actions,
+        rules.upper_bound_actions,
         rules.vote_actions,
         denylist=["online_q", "target_q"],
+    )
+    register(rules.Committee)
+    register(
+        committees.bloc,
+        committees.borda,
+        committees.chamberlin_courant,
+        committees.sntv,
+        denylist=["ranks", "members", "playable"],
     )
     for optimizer in (keras.optimizers.Adam, keras.optimizers.RMSprop, keras.optimizers.SGD):
         # Their **kwargs would swallow a binding such as Adam.lr in silence.

@@ -43,27 +43,40 @@ def branches_wait() -> bool:
         return "GPU" in tf.identity(0.0).device
 
 
-def assign_if(
-    condition: tf.Tensor, variables: Sequence[tf.Variable], sources: Sequence[tf.Variable]
+def move_if(
+    condition: tf.Tensor,
+    variables: Sequence[tf.Variable],
+    sources: Sequence[tf.Variable],
+    share: float,
 ) -> None:
-    pairs = list(zip(variables, sources, strict=True))
+    """Moves each variable that share of the way to its source."""
 
-    def assign() -> None:
-        for variable, source in pairs:
-            variable.assign(source)
+    def moved() -> list[tf.Tensor]:
+        if share == 1:
+            return list(sources)
+        return _blend([x.read_value() for x in variables], [x.read_value() for x in sources], share)
 
-    if not branches_wait():
-        tf.cond(condition, assign, lambda: None)
-        return
-    for variable, source in pairs:
-        variable.assign(tf.where(condition, source, variable))
+    def assign(values: Sequence[tf.Tensor]) -> None:
+        for variable, value in zip(variables, values, strict=True):
+            variable.assign(value)
+
+    if branches_wait():
+        assign([tf.where(condition, new, old) for new, old in zip(moved(), variables, strict=True)])
+    else:
+        tf.cond(condition, lambda: assign(moved()), lambda: None)
+
+
+@compiled
+def _blend(olds: list[tf.Tensor], news: list[tf.Tensor], share: float) -> list[tf.Tensor]:
+    pairs = zip(olds, news, strict=True)
+    return [old + share * (new - old) if new.dtype.is_floating else new for old, new in pairs]
 
 
 def repeat_while(
-    condition: Callable[..., tf.Tensor], body: Callable[..., tuple], state: tuple, most: int
+    condition: Callable[..., tf.Tensor], body: Callable[..., tuple], state: tuple, most: int | None
 ) -> tuple:
     """`body` ends `condition` within `most` turns, and may be run for all of them regardless."""
-    if not branches_wait():
+    if most is None or not branches_wait():
         return tf.while_loop(condition, body, state)
     for _ in range(most):
         state = body(*state)

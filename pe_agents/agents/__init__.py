@@ -2,7 +2,7 @@
 
 from pe_agents import moved
 from pe_agents.agents.algorithm import Algorithm, Setup
-from pe_agents.agents.backups import Losses, SampledBackup
+from pe_agents.agents.backups import Losses, QuantileBackup, SampledBackup
 from pe_agents.agents.dqn import ensemble_dqn
 from pe_agents.agents.ensemble import EnsembleAgent, Rules
 from pe_agents.agents.policies import (
@@ -29,6 +29,7 @@ __all__ = [
     "Losses",
     "QLambdaAgent",
     "QNetwork",
+    "QuantileBackup",
     "Rules",
     "SampledBackup",
     "SeededPolicy",

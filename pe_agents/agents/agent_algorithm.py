@@ -11,8 +11,10 @@ from tf_agents.trajectories import PolicyStep, TimeStep, Transition
 from pe_agents.agents.algorithm import Algorithm, Setup, State
 from pe_agents.agents.optimization import copy_before_use
 from pe_agents.agents.policies import ExploringPolicy
+from pe_agents.errors import ConfigError
 from pe_agents.programs import Program
 from pe_agents.replay import Replay, RingReplay, Sample
+from pe_agents.replay.backward import BackwardPasses
 from pe_agents.rules.priorities import importance_weights, priorities
 
 Statistics = dict[str, tf.Tensor]
@@ -65,9 +67,27 @@ class ReplayAlgorithm(AgentAlgorithm):
         self.replay = replay
         self._prioritization = replay.layout.prioritization
         self._next_sample: Sample | None = None
+        self._backward: BackwardPasses | None = None
         shares_device = network.weights[0].device == getattr(replay, "device", None)
         # A subclass of the ring may count on Python.
         self.is_traceable = type(replay) is RingReplay and shares_device and not setup.prefetch
+
+    def replay_backwards(self, batch_size: int) -> None:
+        """From now on, an update first goes back over the episodes that have ended."""
+        if not isinstance(self.replay, RingReplay):
+            raise ConfigError("replaying episodes backwards needs Experiment.replay=@RingReplay")
+        self._backward = passes = BackwardPasses(self.replay, batch_size)
+        uses_xla = self.setup.uses_xla(self.network)
+        train = tf.function(lambda x: self.train(x, None), autograph=False, jit_compile=uses_xla)
+
+        def learn(batches: tf.Tensor) -> list[tf.Tensor]:
+            train(passes.next_batch())
+            return [batches + 1]
+
+        self._note_endings = tf.function(passes.note, autograph=False)
+        self._learn_backwards = tf.function(
+            lambda: tf.while_loop(lambda _: passes.is_pending(), learn, [0]), autograph=False
+        )
 
     def train(self, batch: Transition, weights: tf.Tensor | None) -> tuple[Statistics, tf.Tensor]:
         """One step of the agent. A subclass that prioritises also gives `[batch]` TD errors."""
@@ -75,10 +95,14 @@ class ReplayAlgorithm(AgentAlgorithm):
 
     def observe(self, time_step: TimeStep, policy_step: PolicyStep, outcome: TimeStep) -> None:
         self.replay.add(time_step, policy_step, outcome)
+        if self._backward:
+            self._note_endings(outcome.step_type)
 
     def update(self) -> Statistics:
         if tf.inside_function():
             copy_before_use(self.setup.optimizer)
+        if self._backward:
+            self._learn_backwards()
         batch, keys, probabilities = self._next_sample or self.replay.sample_with_keys()
         statistics, new_priorities = self.learn(batch, probabilities)
         if self._prioritization:
@@ -100,7 +124,8 @@ class ReplayAlgorithm(AgentAlgorithm):
         return tuple(self.learn.outputs[0])
 
     def state(self) -> State:
-        return {**super().state(), **self._priority_state()}
+        backward = {"backward_passes": self._backward.variables} if self._backward else {}
+        return {**super().state(), **self._priority_state(), **backward}
 
     def actor_state(self) -> list[tf.Variable]:
         return [*super().actor_state(), *self._priority_state().values()]

@@ -10,9 +10,11 @@ import tensorflow as tf
 from tf_agents.trajectories import Transition
 from tf_agents.utils import common
 
+from networks.quantiles import values_and_quantiles
 from pe_agents import limits
-from pe_agents.annotations import Range, Share, checked
-from pe_agents.rules import Rule, q_learning
+from pe_agents.annotations import Amount, Range, Share, checked
+from pe_agents.rules import Rule, q_learning, quantile_loss
+from pe_agents.rules.selection import value_of
 
 
 class _Losses(NamedTuple):
@@ -72,20 +74,25 @@ class SampledBackup:
         td_loss: `(targets, predictions) -> losses`, element by element.
         sum_over_batch: Sum a batch's losses instead of averaging them. This matters to
             an optimiser with a large ε.
+        average_heads: Every head's target takes the heads' mean value of its next action
+            (Liang et al. 2022), instead of its own.
     """
 
     gamma: Share = 0.99
     n_step: Annotated[int, Range(1, limits.N_STEP)] = 1
     td_loss: Callable[[tf.Tensor, tf.Tensor], tf.Tensor] = common.element_wise_huber_loss
     sum_over_batch: bool = False
+    average_heads: bool = dataclasses.field(default=False, kw_only=True)
 
     def __call__(
         self, transition: Transition, online: keras.Model, target: keras.Model, rule: Rule
     ) -> Losses:
         time_step, policy_step, outcome = transition
         next_q = tf.stop_gradient(online(outcome.observation))
-        next_target_q = target(outcome.observation)
+        next_target_q = next_q if target is online else target(outcome.observation)
         next_actions = rule(next_q, next_target_q)
+        if self.average_heads:
+            next_target_q = _mean_for_every_head(next_target_q)
         difference = q_learning(
             online(time_step.observation, training=True),
             policy_step.action,
@@ -95,3 +102,45 @@ class SampledBackup:
             next_actions,
         )
         return Losses(self.td_loss(*difference), next_q, next_actions, difference.errors)
+
+
+@gin.configurable(module="pe_agents")
+@checked
+@dataclasses.dataclass(frozen=True)
+class QuantileBackup:
+    """Quantile regression (Dabney et al. 2018). Rules and exports see each head's mean.
+
+    Attributes:
+        kappa: Where the loss turns from quadratic to linear.
+        average_heads: As in `SampledBackup`, quantile by quantile.
+    """
+
+    gamma: Share = 0.99
+    n_step: Annotated[int, Range(1, limits.N_STEP)] = 1
+    quantiles: Annotated[int, Range(2, limits.HEADS)] = 32
+    kappa: Amount = 1.0
+    sum_over_batch: bool = False
+    average_heads: bool = False
+
+    def __call__(
+        self, transition: Transition, online: keras.Model, target: keras.Model, rule: Rule
+    ) -> Losses:
+        time_step, policy_step, outcome = transition
+        next_target_q, next_quantiles = values_and_quantiles(target, outcome.observation)
+        next_q = tf.stop_gradient(
+            next_target_q if target is online else online(outcome.observation)
+        )
+        next_actions = rule(next_q, next_target_q)
+        if self.average_heads:
+            next_quantiles = _mean_for_every_head(next_quantiles)
+        future = value_of(next_quantiles, next_actions[..., None])
+        reward, discount = (x[:, None, None] for x in (outcome.reward, outcome.discount))
+        targets = tf.stop_gradient(reward + tf.math.multiply_no_nan(future, self.gamma * discount))
+        _, quantiles = values_and_quantiles(online, time_step.observation, training=True)
+        predictions = value_of(quantiles, policy_step.action[:, None, None])
+        losses = quantile_loss(targets, predictions, self.kappa)
+        return Losses(losses, next_q, next_actions, tf.reduce_mean(targets - predictions, axis=-1))
+
+
+def _mean_for_every_head(values: tf.Tensor) -> tf.Tensor:
+    return tf.broadcast_to(tf.reduce_mean(values, axis=1, keepdims=True), tf.shape(values))

@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+from collections.abc import Callable
 from typing import Annotated
 
 import gin
@@ -12,11 +13,13 @@ from tf_agents.trajectories import TimeStep, Transition
 from tf_agents.typing import types
 
 from networks.ensembles import separately, with_priors
-from pe_agents import limits, xla
+from networks.quantiles import with_several_outputs, with_their_mean
+from pe_agents import limits, seeds, xla
 from pe_agents.agents import optimization
 from pe_agents.agents.agent_algorithm import ReplayAlgorithm, Statistics
 from pe_agents.agents.algorithm import Algorithm, Setup, State, hidden_state
-from pe_agents.agents.backups import Backup, SampledBackup
+from pe_agents.agents.augmentation import Augmentation
+from pe_agents.agents.backups import Backup, QuantileBackup, SampledBackup
 from pe_agents.agents.ensemble import EnsembleAgent, Rules
 from pe_agents.agents.policies import CollectPolicy, EvaluationPolicy
 from pe_agents.agents.q_network import QNetwork
@@ -31,12 +34,20 @@ def ensemble_dqn(
     num_heads: Annotated[int, Range(1, limits.HEADS)] = 5,
     prior_scale: Amount = 0,
     separate_networks: bool = False,
+    target_update_tau: Annotated[float, Range(1e-9, 1)] | None = 1.0,
+    augmentation: Callable[[], Augmentation] | None = None,
+    backward_batch_size: Annotated[int, Range(0, limits.BATCH_SIZE)] = 0,
 ) -> Algorithm:
     """An `EnsembleAgent` under the configured `Rules`.
 
     Args:
         prior_scale: Above 0, each head has a randomised prior network of this weight.
         separate_networks: Each head is a whole network, with no shared torso.
+        target_update_tau: The share of the way that the target network moves in each period.
+            With None there is none, and so a cover has nothing to choose from.
+        augmentation: Changes the images of each batch.
+        backward_batch_size: Above 0, each episode is also replayed as it ends, from its last step
+            to its first, in batches of this size.
     """
     rules = Rules()
     if inspect.unwrap(rules.evaluation) is swarm_actions:
@@ -44,12 +55,31 @@ def ensemble_dqn(
             "Rules.evaluation cannot be @swarm_actions: a cover needs the target network, which "
             "a trained policy lacks. Bind @vote_actions, or @greedy_actions for the first head"
         )
-    network = separately(setup.network) if separate_networks else setup.network
+    backup, network = setup.backup or SampledBackup(), setup.network
+    if isinstance(backup, QuantileBackup):
+        network = with_several_outputs(network, backup.quantiles)
+    if separate_networks:
+        network = separately(network)
     if prior_scale:
         network = with_priors(network, prior_scale)
-    q_network = QNetwork(setup.time_step_spec.observation, setup.action_spec, network, num_heads)
-    rules = dataclasses.replace(rules, acting=_fused(rules.acting), target=_fused(rules.target))
-    return _EnsembleDqn(setup, q_network, rules, setup.backup or SampledBackup())
+    if isinstance(backup, QuantileBackup):
+        network = with_their_mean(network, backup.quantiles)
+    agent = EnsembleAgent(
+        setup.time_step_spec,
+        setup.action_spec,
+        QNetwork(setup.time_step_spec.observation, setup.action_spec, network, num_heads),
+        setup.optimizer,
+        target_update_period=_updates_per_target_copy(setup) if target_update_tau else 1,
+        target_update_tau=target_update_tau,
+        rules=dataclasses.replace(rules, acting=_fused(rules.acting), target=_fused(rules.target)),
+        backup=backup,
+        exploration=setup.exploration,
+        seed=setup.seed,
+    )
+    algorithm = _EnsembleDqn(setup, agent, rules, backup, augmentation() if augmentation else None)
+    if backward_batch_size:
+        algorithm.replay_backwards(backward_batch_size)
+    return algorithm
 
 
 @gin.configurable(module="pe_agents", denylist=["setup"])
@@ -78,7 +108,8 @@ class _Dqn(ReplayAlgorithm):
             prioritization=setup.prioritization,
         )
         super().__init__(setup, agent, policy.q_network.model, policy, replay)
-        self._target_weights = list(policy.target_network.model.weights)
+        has_target = policy.target_network is not policy.q_network
+        self._target_weights = list(policy.target_network.model.weights) * has_target
         self._evaluation_rule = rule
 
     def state(self) -> State:
@@ -96,28 +127,31 @@ class _Dqn(ReplayAlgorithm):
 
 
 class _EnsembleDqn(_Dqn):
-    def __init__(self, setup: Setup, q_network: QNetwork, rules: Rules, backup: Backup) -> None:
-        agent = EnsembleAgent(
-            setup.time_step_spec,
-            setup.action_spec,
-            q_network,
-            setup.optimizer,
-            target_update_period=_updates_per_target_copy(setup),
-            rules=rules,
-            backup=backup,
-            exploration=setup.exploration,
-            seed=setup.seed,
-        )
+    def __init__(
+        self,
+        setup: Setup,
+        agent: EnsembleAgent,
+        rules: Rules,
+        backup: Backup,
+        augmentation: Augmentation | None,
+    ) -> None:
         super().__init__(setup, agent, agent.collect_policy, backup, rules.evaluation)
         self._parts = {"backup": backup} | {f"{use}_rule": x for use, x in vars(rules).items()}
+        self._augment = augmentation
+        if augmentation:
+            augmentation.require_images(setup.time_step_spec.observation)
+            self._parts["augmentation_rng"] = seeds.generator(setup.seed, "augmentation")
 
     def train(self, batch: Transition, weights: tf.Tensor | None) -> tuple[Statistics, tf.Tensor]:
+        if self._augment:
+            batch = self._augment(batch, self._parts["augmentation_rng"])
         (loss, agreement), td_errors = self.agent.train_with_errors(batch, weights)
         return {"loss": loss, **agreement}, td_errors
 
     def state(self) -> State:
         # A user's backup or rule may have variables.
-        modules = {name: x for name, x in self._parts.items() if isinstance(x, tf.Module)}
+        storable = (tf.Module, tf.random.Generator)
+        modules = {name: x for name, x in self._parts.items() if isinstance(x, storable)}
         return {**super().state(), **modules}
 
 

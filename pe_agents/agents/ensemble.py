@@ -14,8 +14,8 @@ from pe_agents.agents.optimization import Optimizer, fused_step
 from pe_agents.agents.policies import CollectPolicy, EvaluationPolicy, Exploration
 from pe_agents.agents.q_network import QNetwork
 from pe_agents.annotations import checked
-from pe_agents.errors import require_integer
-from pe_agents.rules import Rule, swarm_actions, vote_actions
+from pe_agents.errors import ConfigError, require_integer, require_number
+from pe_agents.rules import Rule, StatefulRule, swarm_actions, vote_actions
 from pe_agents.rules.actions import agreement_statistics
 from pe_agents.rules.losses import mean_error_of_heads
 
@@ -29,6 +29,11 @@ class Rules:
     acting: Rule = swarm_actions
     target: Rule = swarm_actions
     evaluation: Rule = vote_actions
+
+    def __post_init__(self) -> None:
+        for use, rule in vars(self).items():
+            if isinstance(rule, type) and issubclass(rule, StatefulRule):
+                raise ConfigError(f"Rules.{use} needs @{rule.__name__}(), with parentheses")
 
 
 # Made before any binding can be, so that the agent's constructor reads nothing from gin.
@@ -52,16 +57,22 @@ class EnsembleAgent(tf_agent.TFAgent):
         optimizer: Optimizer,
         *,
         target_update_period: int,
+        target_update_tau: float | None = 1.0,
         rules: Rules | None = None,
         backup: Backup | None = None,
         exploration: Exploration | None = None,
         seed: int = 0,
     ) -> None:
-        """`target_update_period` counts updates, as it does in TF-Agents."""
+        """Every `target_update_period` updates, the target network moves the share `tau` of the
+        way to the online one, as in TF-Agents. With a `tau` of None there is no target network.
+        """
         tf.Module.__init__(self, name="ensemble_agent")
         require_integer("target_update_period", target_update_period)
+        if target_update_tau is not None:
+            require_number("target_update_tau", target_update_tau, 1e-9, 1)
         self.q_network = q_network
-        self.target_network = q_network.copy(name="target_network")
+        self._tau = target_update_tau
+        self.target_network = q_network.copy(name="target_network") if self._tau else q_network
         self.optimizer = optimizer
         self._rules = rules or _RULES
         self._backup = backup or _BACKUP
@@ -119,7 +130,9 @@ class EnsembleAgent(tf_agent.TFAgent):
         self._descend(loss, tape)
         updates = self.train_step_counter.assign_add(1)
         online, target = self.q_network.model, self.target_network.model
-        xla.assign_if(updates % self._target_update_period == 0, target.weights, online.weights)
+        if self._tau:
+            is_due = updates % self._target_update_period == 0
+            xla.move_if(is_due, target.weights, online.weights, self._tau)
 
     def _loss_and_errors(
         self, experience: types.NestedTensor, weights: tf.Tensor | None

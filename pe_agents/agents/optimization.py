@@ -1,8 +1,9 @@
 """Making a Keras optimiser's step fast."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
+import gin
 import keras
 import numpy as np
 import tensorflow as tf
@@ -10,6 +11,33 @@ import tensorflow as tf
 from pe_agents import xla
 
 Optimizer: TypeAlias = keras.optimizers.Optimizer | keras.optimizers.legacy.Optimizer
+
+
+@gin.register(module="pe_agents")
+class TabularSGD(keras.optimizers.Optimizer):
+    """Gradient descent that touches only the rows of a table that a batch has looked up.
+
+    An entry that a batch holds several times moves by the mean of its gradients, so that even
+    a step the whole way to the target cannot overshoot.
+    """
+
+    def __init__(self, learning_rate: Any = 0.01) -> None:
+        super().__init__(name="TabularSGD", weight_decay=None, jit_compile=False)
+        self._learning_rate = self._build_learning_rate(learning_rate)
+
+    def update_step(self, gradient: tf.Tensor | tf.IndexedSlices, variable: tf.Variable) -> None:
+        if not isinstance(gradient, tf.IndexedSlices):
+            variable.assign_sub(self.learning_rate * gradient)
+            return
+        rows, values = gradient.indices, gradient.values
+        is_same_row = tf.cast(rows[:, None] == rows, values.dtype)
+        counts = is_same_row @ tf.cast(values != 0, values.dtype)
+        variable.scatter_sub(
+            tf.IndexedSlices(self.learning_rate * values / tf.maximum(counts, 1), rows)
+        )
+
+    def _deduplicate_sparse_grad(self, gradients: list[Any]) -> list[Any]:
+        return gradients  # Keras would add them up.
 
 
 def build(optimizer: Optimizer, weights: Sequence[tf.Variable]) -> None:
@@ -32,7 +60,12 @@ def fused_step(
     def apply(gradients: list[tf.Tensor]) -> None:
         optimizer.apply_gradients(zip(gradients, weights, strict=True))
 
-    return lambda loss, tape: apply(list(map(tf.convert_to_tensor, tape.gradient(loss, weights))))
+    def step(loss: tf.Tensor, tape: tf.GradientTape) -> None:
+        gradients = tape.gradient(loss, weights)
+        keeps_rows = isinstance(optimizer, TabularSGD)
+        apply(gradients if keeps_rows else list(map(tf.convert_to_tensor, gradients)))
+
+    return step
 
 
 def copy_before_use(optimizer: Optimizer) -> None:

@@ -17,7 +17,8 @@ from pe_agents.agents.q_network import QNetwork
 from pe_agents.annotations import Count, Share, checked
 from pe_agents.envs import Masked
 from pe_agents.errors import RunError
-from pe_agents.rules import Rule, vote_actions
+from pe_agents.programs import batched
+from pe_agents.rules import Rule, StatefulRule, vote_actions
 from pe_agents.rules.selection import is_chosen, value_of
 
 Signatures = dict[str, tf.types.experimental.ConcreteFunction]
@@ -205,7 +206,8 @@ class CollectPolicy(ExploringPolicy):
     """ε-greedy around the action that `rule` gives the acting head.
 
     The policy state is each environment's acting head, drawn anew at an episode's first
-    step. The info is the transition's mask: the heads that may learn from it.
+    step, and then a `StatefulRule`'s own. The info is the transition's mask: the heads that
+    may learn from it.
     """
 
     def __init__(
@@ -219,37 +221,53 @@ class CollectPolicy(ExploringPolicy):
         seed: int = 0,
     ) -> None:
         self._num_heads = q_network.num_heads
+        state_spec = tensor_spec.BoundedTensorSpec(
+            [], tf.int64, 0, self._num_heads - 1, "acting_head"
+        )
+        if isinstance(rule, StatefulRule):
+            state_spec = state_spec, rule.state_spec(self._num_heads, int(action_spec.maximum) + 1)
         super().__init__(
             time_step_spec,
             action_spec,
             exploration,
             seed,
-            policy_state_spec=tensor_spec.BoundedTensorSpec(
-                [], tf.int64, 0, self._num_heads - 1, "acting_head"
-            ),
+            policy_state_spec=state_spec,
             info_spec=tf.TensorSpec([self._num_heads], tf.bool, "head_mask"),
         )
         self.q_network = q_network
         self.target_network = target_network
         self._rule = rule
 
-    def _get_initial_state(self, batch_size: types.Int | None) -> tf.Tensor:
+    def _get_initial_state(self, batch_size: types.Int | None) -> types.NestedTensor:
         # TFPolicy.action takes a row from here wherever an episode begins.
         shape = [] if batch_size is None else [batch_size]
-        if self._num_heads == 1:
-            return tf.zeros(shape, tf.int64)
-        return self.rng.uniform(shape, 0, self._num_heads, tf.int64)
+        head = tf.zeros(shape, tf.int64)
+        if self._num_heads > 1:
+            head = self.rng.uniform(shape, 0, self._num_heads, tf.int64)
+        if not isinstance(self._rule, StatefulRule):
+            return head
+        spec = self.policy_state_spec[1]
+        if batch_size is not None:
+            spec = batched(spec, tf.get_static_value(batch_size))
+        return head, self._rule.initial_state(spec, self.rng)
 
-    def _action(self, time_step: TimeStep, policy_state: tf.Tensor, seed: Any = None) -> PolicyStep:
-        q_values = self.q_network.model(time_step.observation)
-        actions = self._rule(q_values, self.target_network.model(time_step.observation))
+    def _action(self, time_step: TimeStep, policy_state: Any, seed: Any = None) -> PolicyStep:
+        q_values = target_q = self.q_network.model(time_step.observation)
+        if self.target_network is not self.q_network:
+            target_q = self.target_network.model(time_step.observation)
+        if isinstance(self._rule, StatefulRule):
+            head, state = policy_state
+            actions, state = self._rule.act(q_values, target_q, state, self.rng)
+            policy_state = head, state
+        else:
+            head, actions = policy_state, self._rule(q_values, target_q)
         self.watch(self._rule, q_values, actions)
-        chosen_q = value_of(q_values, value_of(actions, policy_state)[:, None])
+        chosen_q = value_of(q_values, value_of(actions, head)[:, None])
         tied = tf.reduce_all(q_values == chosen_q[..., None], axis=1)  # No head tells them apart.
         action = self._explore(q_values, tied, self.epsilon())
         self.env_steps.assign_add(tf.size(action, tf.int64))
 
-        mask = tf.one_hot(policy_state, self._num_heads, True, False)
+        mask = tf.one_hot(head, self._num_heads, True, False)
         if self._num_heads > 1:
             mask |= self.rng.uniform(tf.shape(mask)) < self._exploration.mask_probability
         return PolicyStep(action, policy_state, mask)

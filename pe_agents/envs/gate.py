@@ -76,7 +76,7 @@ def raise_any_fault(info: dict[str, Any]) -> None:
 
 
 def is_finite(values: np.ndarray) -> bool:
-    return np.count_nonzero(np.isfinite(values)) == values.size  # Faster than `all` on a few.
+    return np.count_nonzero(np.isfinite(values)) == np.size(values)  # Faster than `all` on a few.
 
 
 def _checker(space: Any, name: str) -> Callable[[Any], Any]:

@@ -126,12 +126,12 @@ class RingReplay(Replay):
         if not self._tree:
             draw = self._rng.uniform([size], 0, self._size(), tf.int64)
             return Sample(
-                self._transitions(self._rows_added - 1 - draw // num_envs, draw % num_envs)
+                self.transitions(self._rows_added - 1 - draw // num_envs, draw % num_envs)
             )
         leaves, probabilities = self._tree.sample(size, self._rng)
         newest = self._added() - 1
         keys = newest - (newest - leaves) % self._capacity
-        return Sample(self._transitions(keys // num_envs, keys % num_envs), keys, probabilities)
+        return Sample(self.transitions(keys // num_envs, keys % num_envs), keys, probabilities)
 
     def _update_priorities(self, keys: tf.Tensor, priorities: tf.Tensor) -> None:
         assert self._tree and self.max_priority is not None
@@ -141,8 +141,12 @@ class RingReplay(Replay):
         )
         self.max_priority.assign(tf.maximum(self.max_priority, tf.reduce_max(priorities)))
 
-    def _transitions(self, row: tf.Tensor, env: tf.Tensor) -> Transition:
-        """Both are `[batch]`."""
+    def newest_steps(self) -> tuple[tf.Tensor, tf.Tensor]:
+        """Their row, and for each environment the steps of its episode that are held."""
+        return self._rows_added - 1, tf.minimum(self._ages + 1, self._sampled_rows)
+
+    def transitions(self, row: tf.Tensor, env: tf.Tensor) -> Transition:
+        """Both are `[batch]`. Rows count from the first that was ever added."""
 
         def read(columns: types.NestedTensor, rows: tf.Tensor, envs: tf.Tensor) -> Any:
             # Repeating the newest row breaks the run of ages, which ends the transition.

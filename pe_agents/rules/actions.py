@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
+from pe_agents.annotations import Amount
 from pe_agents.rules.cover import assign_cover
 from pe_agents.rules.selection import best, is_chosen, value_of
 
@@ -46,6 +47,31 @@ def swarm_actions(online_q: tf.Tensor, target_q: tf.Tensor, exact: bool = True) 
     online_q.shape.assert_is_compatible_with(target_q.shape)
     threshold = value_of(online_q, tf.argmax(target_q, axis=-1))
     return assign_cover(online_q >= threshold[..., None], online_q, exact)
+
+
+def upper_bound_actions(online_q: tf.Tensor, target_q: tf.Tensor, scale: Amount = 1.0) -> tf.Tensor:
+    """For every head, the highest mean plus `scale` deviations over heads (Chen et al. 2017)."""
+    del target_q
+    online_q = tf.convert_to_tensor(online_q)
+    playable = online_q > float("-inf")
+    mean, variance = tf.nn.moments(tf.where(playable, online_q, 0), axes=1)
+    return _for_every_head(best(playable[:, 0], mean + scale * tf.sqrt(variance)), online_q)
+
+
+def average_actions(online_q: tf.Tensor, target_q: tf.Tensor) -> tf.Tensor:
+    """For every head, the action of the highest mean value."""
+    del target_q
+    return _for_every_head(tf.argmax(tf.reduce_mean(online_q, axis=1), axis=-1), online_q)
+
+
+def optimistic_actions(online_q: tf.Tensor, target_q: tf.Tensor) -> tf.Tensor:
+    """For every head, the action that the most hopeful head hopes most of."""
+    del target_q
+    return _for_every_head(tf.argmax(tf.reduce_max(online_q, axis=1), axis=-1), online_q)
+
+
+def _for_every_head(action: tf.Tensor, online_q: tf.Tensor) -> tf.Tensor:
+    return tf.broadcast_to(action[:, None], tf.shape(online_q)[:2])
 
 
 def agreement_statistics(online_q: tf.Tensor, actions: tf.Tensor) -> dict[str, tf.Tensor]:

@@ -44,6 +44,21 @@ def q_learning(
     return TemporalDifference(targets, value_of(q_values, action[:, None]))
 
 
+def quantile_loss(targets: tf.Tensor, predictions: tf.Tensor, kappa: float = 1.0) -> tf.Tensor:
+    """The quantile Huber loss (Dabney et al. 2018, eq. 10), from `[..., quantiles]` to `[...]`.
+
+    It is summed over the predicted quantiles, and averaged over the targets.
+    """
+    count = predictions.shape[-1]
+    levels = (tf.range(count, dtype=tf.float32)[:, None] + 0.5) / count
+    errors = targets[..., None, :] - predictions[..., :, None]
+    size = tf.abs(errors)
+    near = tf.minimum(size, kappa)
+    huber = near * (size - near / 2) if kappa else size
+    weights = tf.where(errors < 0, 1 - levels, levels)
+    return tf.reduce_sum(tf.reduce_mean(weights * huber, axis=-1), axis=-1)
+
+
 def mean_error_of_heads(errors: tf.Tensor, learns: tf.Tensor) -> tf.Tensor:
     """`[batch]`: the mean size of `errors [batch, heads]`, over the heads that learn from each."""
     total = tf.reduce_sum(tf.where(learns, tf.abs(errors), 0), axis=1)

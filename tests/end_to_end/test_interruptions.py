@@ -152,7 +152,11 @@ def start_tiny(folder, *bindings, steps=10**9, **options):
 
 
 def test_a_lost_terminal_costs_no_work_and_spares_an_environments_workers(tmp_path):
-    process = start_tiny(tmp_path, "Gymnasium.asynchronous = True", start_new_session=True)
+    def without_nohup():
+        signal.signal(signal.SIGHUP, signal.SIG_DFL)
+
+    options = {"start_new_session": True, "preexec_fn": without_nohup}
+    process = start_tiny(tmp_path, "Gymnasium.asynchronous = True", **options)
     process.stdout.close()
     process.stderr.close()
     helpers.wait_until(lambda: logged_steps(tmp_path) >= 80, process)

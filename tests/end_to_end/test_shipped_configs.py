@@ -2,9 +2,14 @@
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import pe_agents
+from pe_agents import seeds
+from pe_agents.agents import Rules
+from pe_agents.config import loading
 from pe_agents.config.gin_text import SHIPPED
+from pe_agents.rules import StatefulRule
 from tests import helpers
 from tests.helpers import RING, SMALL_ATARI, SMALL_GYM
 
@@ -16,6 +21,8 @@ SMALL_TUNED = [*FEW_GAMES, "Schedule.warmup_steps = 0"]
 SMALL_RING = [*SMALL_ATARI, "Experiment.replay_capacity = 100"]
 SHORT_ROLLOUTS = [*FEW_GAMES, "Schedule.update_every_steps = 64", "Schedule.batch_size = 32"]
 A_SET = [*SMALL_GYM, "Experiment.environment = 'tests.toy_envs:PickLargest-v0'"]
+A_GRID = "Experiment.environment = 'MinAtar/Breakout-v1'"
+GRIDS = np.zeros([2, 10, 10, 4], np.uint8)
 STRONG = ["ensemble_dqn.prior_scale = 1", "ensemble_dqn.separate_networks = True"]
 # gin files, bindings, a batch of observations, and the shape of their Q-values.
 RUNS = [
@@ -37,8 +44,29 @@ RUNS = [
     (["sets/highway.gin"], A_SET, np.ones([2, 7, 2], np.float32), (2, 1, 4)),
     (["sets/highway.gin", "sets/mlp.gin"], A_SET, np.ones([2, 4, 2], np.float32), (2, 1, 4)),
     (["swarm/deep_sea.gin"], [], np.int64([0, 11]), (2, 10, 2)),
-    (["swarm/minatar.gin"], [*SMALL_GYM, *STRONG], np.zeros([2, 10, 10, 4], np.uint8), (2, 5, 3)),
+    (["swarm/gym.gin", "agents/rainbow.gin"], SMALL_GYM, VECTOR, (2, 1, 2)),
+    (["explore/gym.gin", "agents/bloc.gin"], [*SMALL_GYM, A_GRID], GRIDS, (2, 5, 3)),
+    (["swarm/minatar.gin"], [*SMALL_GYM, *STRONG], GRIDS, (2, 5, 3)),
 ]
+ACTING_RULES = {
+    "sntv": {0, 1, 3},
+    "bloc": {1, 2},
+    "chamberlin_courant": {0, 1, 3},
+    "borda": {1, 2},
+    "optimistic": {3},
+    "ucb": {3},
+}
+
+
+@pytest.mark.parametrize("name", ACTING_RULES)
+def test_an_overlay_acts_by_its_rule(name):
+    q_values = tf.constant([[[4.0, 3, 2, 1], [1, 4, 3, 2], [1, 4, 3, 2], [1, 2, 3, 9]]] * 100)
+    with loading.loaded([f"agents/{name}.gin"], []):
+        rule = Rules().acting
+        actions = rule(q_values, q_values)
+        if isinstance(rule, StatefulRule):
+            actions, _ = rule.act(q_values, q_values, tf.zeros([100, 4]), seeds.generator(0))
+    assert set(actions[:, 0].numpy()) == ACTING_RULES[name]
 
 
 def test_no_config_is_left_out():
@@ -46,6 +74,8 @@ def test_no_config_is_left_out():
     included = {"bandit/paper.gin", "ab_test/tuned.gin"}  # See ab_tests/learning/.
     included |= {"sets/gym.gin", "sets/bin_packing.gin"}  # See docs/sets.md and packing/.
     included |= {"sets/bin_packing_weibull.gin"}  # The zoo holds its run.
+    included |= {"explore/deep_sea.gin"}  # See test_ingredients.py.
+    included |= {f"agents/{name}.gin" for name in ACTING_RULES}
     sweeps = {name for name in shipped if name.startswith("sweeps/")}  # See test_planning.py.
     assert shipped - included - sweeps == {name for files, *_ in RUNS for name in files}
 

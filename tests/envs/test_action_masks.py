@@ -51,7 +51,7 @@ def test_every_source_gives_the_same_masks_and_a_time_limit_keeps_its_own():
     [([0] * 4, "allows no action"), ([1, 1], "4 zeros and ones"), ([0, 1, 2, 3], "zeros and ones")],
 )
 def test_a_bad_mask_is_an_error(fault, message):
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(pe_agents.RunError, match=message):
         play(masked(fault=fault), 3)
 
 
@@ -62,7 +62,7 @@ def test_a_key_that_names_nothing_is_refused():
 
 def test_a_released_config_ignores_masks_and_says_so(tmp_path, capsys):
     advice = "offers action masks: to obey them, bind Experiment.action_masks=True"
-    with pytest.raises(pe_agents.ConfigError, match=f"is forbidden. It {advice}"):
+    with pytest.raises(pe_agents.ConfigError, match=rf"is forbidden \(in toy_envs.*It {advice}"):
         pe_agents.dry_run("swarm/gym.gin", "Gymnasium.asynchronous = True", env=FORBIDDING)
     bindings = [*SMALL_GYM, RING, "Gymnasium.max_episode_steps = 5"]
     pe_agents.train("swarm/gym.gin", bindings, env="Taxi-v4", steps=2, root_dir=tmp_path)

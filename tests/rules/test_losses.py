@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from pe_agents.rules import lambda_returns, q_learning
+from pe_agents.rules import lambda_returns, q_learning, quantile_loss
 from pe_agents.rules.losses import mean_error_of_heads
 from pe_agents.rules.priorities import importance_weights, priorities
 
@@ -48,3 +48,11 @@ def test_a_priority_counts_only_the_heads_that_learn():
     errors = tf.constant([[-3.0, 1, 100], [2, 100, 100], [np.nan, 0, 0]])
     learns = tf.constant([[True, True, False], [True, False, False], [True, True, True]])
     assert priorities(mean_error_of_heads(errors, learns), 0.5).numpy().tolist() == [2.5, 2.5, 0.5]
+
+
+@pytest.mark.parametrize(("kappa", "expected"), [(1, 0.515625), (0, 0.75)])
+def test_the_quantile_loss_worked_by_hand(kappa, expected):
+    # The quantile at 1/4 has errors of 0.5 and 2, and the one at 3/4 of -2.5 and -1. All weigh 1/4.
+    # With κ = 1: (0.125 + 1.5) / 8 + (2 + 0.5) / 8. With none: (0.5 + 2) / 8 + (2.5 + 1) / 8.
+    loss = quantile_loss(tf.constant([[0.5, 2.0]]), tf.constant([[0.0, 3.0]]), kappa)
+    assert loss.numpy().tolist() == [expected]

@@ -12,16 +12,17 @@ from pe_agents.training import session
 from tests import helpers
 
 ATARI = [*helpers.SMALL_ATARI, helpers.RING, "Experiment.replay_capacity = 100"]
+FULL_BATCH = "Schedule.batch_size = 32"
 MIXED = "Experiment.mixed_precision = True"
 FULL = "Experiment.mixed_precision = False"
 
 
 def loss_and_gradients(gin_file, *bindings):
-    with session.prepared(Request.create(gin_file, [*ATARI, *bindings])) as trainer:
+    with session.prepared(Request.create(gin_file, [*ATARI, FULL_BATCH, *bindings])) as trainer:
         trainer.driver.restart(0)
         trainer.driver.advance(np.zeros(16, int))
         model, batch = trainer.algorithm.network, trainer.replay.sample()
-        batch = batch._replace(next_time_step=batch.next_time_step._replace(reward=tf.ones([4])))
+        batch = batch._replace(next_time_step=batch.next_time_step._replace(reward=tf.ones([32])))
         with tf.GradientTape() as tape:
             loss = trainer.algorithm.agent.loss(batch, training=True).loss
         gradients = tape.gradient(loss, model.trainable_weights)

@@ -1,0 +1,80 @@
+"""Random changes to the images that an update sees."""
+
+import dataclasses
+
+import gin
+import tensorflow as tf
+from tf_agents.trajectories import Transition
+from tf_agents.typing import types
+
+from networks.torsos import is_image
+from pe_agents import xla
+from pe_agents.annotations import Share, Whole, checked
+from pe_agents.errors import ConfigError
+
+
+@gin.register(module="pe_agents")
+@checked
+@dataclasses.dataclass(frozen=True)
+class Augmentation:
+    """DrQ's (Kostrikov et al. 2020), for images of bytes with their channels last.
+
+    Attributes:
+        shift: Each image moves by up to this many pixels along each axis. Its edges repeat.
+        intensity: Its brightness is scaled by 1 plus this times a normal number within ±2, and
+            is then rounded to bytes again.
+    """
+
+    shift: Whole = 4
+    intensity: Share = 0.05
+
+    def require_images(self, observation_spec: types.NestedTensorSpec) -> None:
+        if not any(map(_is_changed, tf.nest.flatten(observation_spec))):
+            raise ConfigError("Augmentation needs an image of bytes, with its channels last")
+
+    def __call__(self, batch: Transition, rng: tf.random.Generator) -> Transition:
+        def change(leaf: tf.Tensor) -> tf.Tensor:
+            if not _is_changed(tf.TensorSpec(leaf.shape[1:], leaf.dtype)):
+                return leaf
+            size = tf.shape(leaf)[0]
+            offsets = rng.uniform([2, size, 1], -self.shift, self.shift + 1, tf.int64)
+            gains = 1 + self.intensity * tf.clip_by_value(rng.normal([size]), -2, 2)
+            leaf = shifted(leaf, offsets) if self.shift else leaf
+            return _brightened(leaf, gains) if self.intensity else leaf
+
+        before, after = (
+            step._replace(observation=tf.nest.map_structure(change, step.observation))
+            for step in (batch.time_step, batch.next_time_step)
+        )
+        return Transition(before, batch.action_step, after)
+
+
+def _is_changed(spec: tf.TensorSpec) -> bool:
+    has_channels_last = spec.shape.rank == 2 or (
+        spec.shape.rank == 3 and spec.shape[2] <= spec.shape[0]
+    )
+    return spec.dtype == tf.uint8 and has_channels_last and is_image(spec)
+
+
+def shifted(images: tf.Tensor, offsets: tf.Tensor) -> tf.Tensor:
+    """Pixel (y, x) takes the one at (y, x) plus its image's `offsets [2, batch, 1]`."""
+    if images.shape[3:] == [4]:  # A pixel's four bytes move faster as one word.
+        return tf.bitcast(_shifted(tf.bitcast(images, tf.int32), offsets), tf.uint8)
+    return _shifted(images, offsets)
+
+
+def _shifted(images: tf.Tensor, offsets: tf.Tensor) -> tf.Tensor:
+    for axis in (1, 2):
+        length = images.shape[axis]
+        places = tf.clip_by_value(
+            tf.range(length, dtype=tf.int64) + offsets[axis - 1], 0, length - 1
+        )
+        images = tf.gather(images, places, axis=axis, batch_dims=1)
+    return images
+
+
+@xla.compiled
+def _brightened(images: tf.Tensor, gains: tf.Tensor) -> tf.Tensor:
+    rows = tf.cast(tf.reshape(images, [tf.shape(images)[0], -1]), tf.float32)
+    scaled = tf.cast(tf.minimum(tf.maximum(rows * gains[:, None] + 0.5, 0), 255), tf.uint8)
+    return tf.reshape(scaled, tf.shape(images))
