@@ -11,6 +11,7 @@ COMMANDS = {
     "evaluate": "score a trained policy",
     "export": "write a trained policy as a SavedModel",
     "sweep": "train many runs, here, under Slurm or on Ray",
+    "tune": "search for the best bindings",
     "report": "turn run folders into plots and tables",
     "figures": "redraw the bandit paper's figures from runs",
     "allocate": "split the next batch of an A/B/n test",

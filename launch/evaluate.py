@@ -6,15 +6,17 @@ python -m launch.evaluate --policy=runs/my_run --episodes=1000
 from absl import flags
 
 import pe_agents
-from launch import cli
+from launch import baseline_flags, cli
 
 POLICY = flags.DEFINE_string("policy", None, "A run folder, or a name in the zoo.", required=True)
 EPISODES = flags.DEFINE_integer("episodes", None, "Default: the run's Evaluation.episodes.")
 SEED = flags.DEFINE_integer("seed", 0, "Picks the games.")
 UNTRAINED = flags.DEFINE_bool("untrained", False, "Also play the run's first weights.")
+BEST = flags.DEFINE_bool("best", False, "Play the weights that evaluated best, not the last.")
 VIDEO = flags.DEFINE_string("video", None, "A new .gif file, for the start of one episode.")
 VIDEO_STEPS = flags.DEFINE_integer("video_steps", 1_000, "The video's greatest length.")
 GIN_PARAMS = flags.DEFINE_multi_string("gin_param", [], "A binding that overrides the run's.")
+flags.adopt_module_key_flags(baseline_flags)
 
 
 def main() -> None:
@@ -28,6 +30,8 @@ def main() -> None:
         untrained=UNTRAINED.value,
         video=VIDEO.value,
         video_steps=VIDEO_STEPS.value,
+        baselines=baseline_flags.baselines(),
+        best=BEST.value,
     )
     print(scoreboard.render(results))
     if VIDEO.value:

@@ -10,10 +10,11 @@ from launch import cli
 
 POLICY = flags.DEFINE_string("policy", None, "A run folder, or a name in the zoo.", required=True)
 OUTPUT = flags.DEFINE_string("output", None, "A new folder.", required=True)
+BEST = flags.DEFINE_bool("best", False, "The weights that evaluated best, not the last.")
 
 
 def main() -> None:
-    pe_agents.export(POLICY.value, OUTPUT.value)
+    pe_agents.export(POLICY.value, OUTPUT.value, best=BEST.value)
     print(f"Export: {OUTPUT.value}")
 
 

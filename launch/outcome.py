@@ -11,4 +11,8 @@ def print_outcome(summary: dict[str, Any]) -> None:
         print(f"Solved in {solved:,} episodes" if solved else f"Not solved in {played:,} episodes")
     scores = {key.removeprefix("eval_"): summary[key] for key in summary if key.startswith("eval_")}
     print("Evaluation:", ", ".join(f"{name} {value:.4g}" for name, value in scores.items()))
+    if summary.get("best_step") not in (None, summary["env_steps"]):
+        print(
+            f"Step {summary['best_step']:,} evaluated best: launch.evaluate --best scores it anew"
+        )
     print(f"Export: {summary['root_dir']}/policy")

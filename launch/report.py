@@ -8,14 +8,17 @@ import sys
 from absl import flags
 
 import pe_agents
-from launch import cli
+from launch import baseline_flags, cli
 
 OUTPUT = flags.DEFINE_string("output", None, "The report's folder.", required=True)
 METRIC = flags.DEFINE_string("metric", "eval_return", "A column of metrics.csv.")
+flags.adopt_module_key_flags(baseline_flags)
 
 
 def main(*runs: str) -> None:
-    for warning in pe_agents.report(runs, OUTPUT.value, metric=METRIC.value):
+    for warning in pe_agents.report(
+        runs, OUTPUT.value, metric=METRIC.value, baselines=baseline_flags.baselines()
+    ):
         print(f"warning: {warning}", file=sys.stderr)
     print(f"Report: {OUTPUT.value}/report.md")
 

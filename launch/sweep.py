@@ -11,8 +11,7 @@ from pathlib import Path
 from absl import flags
 
 import pe_agents
-from launch import cli
-from pe_agents import sweeps
+from launch import cli, executor_flags
 from pe_agents.sweeps import planning
 
 GIN_FILES = flags.DEFINE_multi_string("gin_file", [], "A file that binds Sweep.configs and more.")
@@ -23,12 +22,9 @@ SEEDS = flags.DEFINE_string("seeds", None, "Such as 0,1,2 or 0-9.")
 VARIED = flags.DEFINE_multi_string("vary", [], "Values to try: 'Name.parameter=[1, 2]'.")
 STEPS = flags.DEFINE_integer("steps", None, "Each run's environment steps.")
 ROOT_DIR = flags.DEFINE_string("root_dir", "runs/sweep", "Gets a folder for each run.")
-WORKERS = flags.DEFINE_integer("workers", None, "Local runs at a time. Default: one a core.")
 INDEX = flags.DEFINE_integer("index", None, "Train only this run: $SLURM_ARRAY_TASK_ID.")
-RAY = flags.DEFINE_string("ray", None, "Use Ray: 'local', 'auto' or a cluster's address.")
-CPUS = flags.DEFINE_integer("cpus_per_run", 1, "With --ray.")
-GPUS = flags.DEFINE_float("gpus_per_run", 0, "With --ray. A fraction shares a GPU.")
 DRY_RUN = flags.DEFINE_bool("dry_run", False, "List the runs, and check each config and id.")
+flags.adopt_module_key_flags(executor_flags)
 
 
 def main() -> None:
@@ -39,7 +35,11 @@ def main() -> None:
         planning.check(planning.pick(jobs, INDEX.value))
         return
     outcomes = pe_agents.sweep(
-        GIN_FILES.value, bindings, root_dir=root_dir, executor=_executor(), index=INDEX.value
+        GIN_FILES.value,
+        bindings,
+        root_dir=root_dir,
+        executor=executor_flags.executor(),
+        index=INDEX.value,
     )
     if failed := sum(failure is not None for failure in outcomes.values()):
         raise pe_agents.RunError(f"{failed} of {len(outcomes)} run(s) failed")
@@ -78,16 +78,6 @@ def _seeds(text: str) -> list[int]:
             raise pe_agents.ConfigError(f"--seeds looks like 0,1,2 or 0-9, not {text!r}")
         seeds += range(int(bounds[1]), int(bounds[2] or bounds[1]) + 1)
     return seeds
-
-
-def _executor() -> sweeps.Executor:
-    if RAY.value and WORKERS.present:
-        raise pe_agents.ConfigError("--workers does not go with --ray: use --cpus_per_run")
-    if RAY.value:
-        return sweeps.Ray(RAY.value, CPUS.value, GPUS.value)
-    if CPUS.present or GPUS.present:
-        raise pe_agents.ConfigError("--cpus_per_run and --gpus_per_run need --ray")
-    return sweeps.Local(WORKERS.value)
 
 
 if __name__ == "__main__":

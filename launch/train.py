@@ -23,13 +23,16 @@ PORT = flags.DEFINE_integer("port", None, "Only learn, from launch.actor process
 EVERYWHERE = flags.DEFINE_bool(
     "listen_everywhere", False, "Open --port to other machines. There is no authentication."
 )
+INIT_FROM = flags.DEFINE_string(
+    "init_from", None, "A run or zoo model, whose weights to start from."
+)
 DRY_RUN = flags.DEFINE_bool("dry_run", False, "Check and describe the run; write nothing.")
 
 
 def main() -> None:
     files, params = GIN_FILES.value, GIN_PARAMS.value
     options: dict[str, Any] = {"seed": SEED.value, "steps": STEPS.value, "env": ENV.value}
-    options["port"] = PORT.value
+    options |= {"port": PORT.value, "init_from": INIT_FROM.value}
     if DRY_RUN.value:
         print(pe_agents.dry_run(files, params, **options))
         return

@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from networks.base import Conv2D, chain, dense, fan_in_uniform, hidden_layers, serializable
+from networks.encodings import FourierFeatures
 
 # (filters, kernel size, stride) of each convolution.
 NATURE_CONVOLUTIONS = ((32, 8, 4), (64, 4, 2), (64, 3, 1))  # Mnih et al. 2015.
@@ -39,10 +40,21 @@ def _rescaling(spec: tf.TensorSpec, lowest: float) -> keras.layers.Rescaling:
 
 
 def mlp_torso(
-    x: tf.Tensor, spec: tf.TensorSpec, units: Sequence[int] = (128,), layer_norm: bool = False
+    x: tf.Tensor,
+    spec: tf.TensorSpec,
+    units: Sequence[int] = (128,),
+    layer_norm: bool = False,
+    frequencies: int = 0,
 ) -> tf.Tensor:
-    """Dense ReLU layers on categories as one-hots, or on anything else flattened."""
-    x = one_hots(x, spec) if is_categorical(spec) else _rescaling(spec, lowest=-1)(x)
+    """Dense ReLU layers on categories as one-hots, or on anything else flattened.
+
+    `frequencies` gives each amount `FourierFeatures`, so that what is learned stays local.
+    """
+    if is_categorical(spec):
+        x = one_hots(x, spec)
+    else:
+        x = _rescaling(spec, lowest=-1)(x)
+        x = chain(x, [keras.layers.Flatten(), FourierFeatures(frequencies)] if frequencies else [])
     return chain(x, [keras.layers.Flatten(), *hidden_layers(dense, units, "relu", layer_norm)])
 
 
@@ -59,7 +71,7 @@ def grid_torso(
     """
     if not spec.dtype.is_integer:
         raise ValueError(f"grid_torso needs whole numbers, not {spec.dtype.name}")
-    x = tf.one_hot(tf.minimum(tf.cast(x, tf.int32), categories - 1), categories)
+    x = tf.one_hot(tf.clip_by_value(tf.cast(x, tf.int32), 0, categories - 1), categories)
     return chain(x, [keras.layers.Flatten(), *hidden_layers(dense, units, "relu", layer_norm)])
 
 

@@ -6,7 +6,7 @@ Importing this package loads no TensorFlow: each part is imported when first use
 import importlib
 from typing import Any
 
-from pe_agents.api import act, dry_run, evaluate, export, report, sweep, train
+from pe_agents.api import act, dry_run, evaluate, export, load, report, sweep, train, tune
 from pe_agents.errors import ConfigError, Error, Interrupted, RunError
 from pe_agents.version import __version__ as __version__
 
@@ -19,12 +19,24 @@ __all__ = [
     "dry_run",
     "evaluate",
     "export",
+    "load",
     "report",
     "sweep",
     "train",
+    "tune",
 ]
 
-_SUBPACKAGES = ("ab_tests", "agents", "bandits", "envs", "packing", "replay", "rules", "zoo")
+_SUBPACKAGES = (
+    "ab_tests",
+    "agents",
+    "bandits",
+    "callbacks",
+    "envs",
+    "packing",
+    "replay",
+    "rules",
+    "zoo",
+)
 
 
 def __getattr__(name: str) -> Any:

@@ -4,17 +4,23 @@ Those that build an agent set gin's global configuration aside for the length of
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pe_agents import registry, sweeps, terminal
+from pe_agents import registry, runtime, sweeps, terminal
+from pe_agents.callbacks import Callback
 from pe_agents.config.request import PathLike, Request, as_strings
 from pe_agents.errors import ConfigError, require_integer, require_number
 from pe_agents.sweeps import executors, planning
 
 if TYPE_CHECKING:
     import numpy as np
+
+    from pe_agents.evaluation.baselines import Baseline
+    from pe_agents.evaluation.serving import Policy
+
+_BASELINE_EPISODES = 100
 
 
 def train(
@@ -28,6 +34,8 @@ def train(
     name: str | None = None,
     port: int | None = None,
     listen_everywhere: bool = False,
+    init_from: PathLike | None = None,
+    callbacks: Sequence[Callback] = (),
     quiet: bool = False,
 ) -> dict[str, Any]:
     """Trains, or resumes, the run in `root_dir`.
@@ -42,6 +50,8 @@ def train(
         name: What reports call this agent. By default, the files and bindings.
         port: Makes this process the learner, which plays nothing: `act` connects here.
         listen_everywhere: Lets other machines reach the port, with no authentication.
+        init_from: A run or a name in the zoo, whose weights are taken where they fit.
+        callbacks: Each is given every row of the log as a dict, and may return True to stop.
         quiet: Prints nothing.
 
     Returns:
@@ -61,6 +71,8 @@ def train(
         name=name,
         port=port,
         listen_everywhere=listen_everywhere,
+        init_from=init_from and str(init_from),
+        callbacks=tuple(callbacks),
     )
     registry.load()
     from pe_agents.training import session
@@ -109,9 +121,13 @@ def dry_run(
     steps: int | None = None,
     env: str | None = None,
     port: int | None = None,
+    init_from: PathLike | None = None,
 ) -> str:
     """Checks all that `train` would, writes nothing, and describes the run."""
-    request = Request.create(gin_files, gin_params, seed=seed, steps=steps, env=env, port=port)
+    options = {"seed": seed, "steps": steps, "env": env, "port": port}
+    request = Request.create(
+        gin_files, gin_params, **options, init_from=init_from and str(init_from)
+    )
     registry.load()
     from pe_agents.training import preview
 
@@ -127,12 +143,16 @@ def evaluate(
     untrained: bool = False,
     video: PathLike | None = None,
     video_steps: int = 1_000,
+    baselines: "Mapping[str, Baseline] | None" = None,
+    best: bool = False,
 ) -> "dict[str, dict[str, np.ndarray]]":
     """Plays a run's latest weights, and its config's baselines, on the same games.
 
     `policy` is a run folder or a name in the zoo. The games are new: the evaluations
     during training used others. With `untrained`, the run's first weights play them too.
     `video` names a new GIF file, which gets up to `video_steps` steps of one episode.
+    `baselines` names functions, or their dotted paths, from an observation and optionally its
+    action mask to an action. `best` takes the weights that evaluated best in training.
 
     Returns:
         For "agent", "untrained" and each baseline, each score (such as "return") of each episode.
@@ -141,15 +161,29 @@ def evaluate(
     from pe_agents.evaluation import trained
 
     gif = None if video is None else Path(video)
-    return trained.evaluate(Path(policy), gin_params, episodes, seed, untrained, gif, video_steps)
+    return trained.evaluate(
+        Path(policy), gin_params, episodes, seed, untrained, gif, video_steps, baselines, best
+    )
 
 
-def export(policy: PathLike, output: PathLike) -> None:
-    """Writes a run's latest weights as a SavedModel to the new folder `output`."""
+def load(policy: PathLike) -> "Policy":
+    """A finished run, a SavedModel of `export`'s or a name in the zoo, ready to play.
+
+    `policy(observation, action_mask=None)` is the environment's own action, and
+    `policy.q_values` takes the same. Both also take a batch.
+    """
+    runtime.load_tensorflow()
+    from pe_agents.evaluation.serving import Policy
+
+    return Policy(Path(policy))
+
+
+def export(policy: PathLike, output: PathLike, *, best: bool = False) -> None:
+    """Writes a run's latest or best weights as a SavedModel to the new folder `output`."""
     registry.load()
     from pe_agents.evaluation import trained
 
-    trained.export(Path(policy), Path(output))
+    trained.export(Path(policy), Path(output), best)
 
 
 def sweep(
@@ -178,14 +212,47 @@ def sweep(
     return executors.run(jobs, executor or sweeps.Local(), terminal.printer(quiet))
 
 
+def tune(
+    gin_files: PathLike | Sequence[PathLike],
+    gin_params: str | Sequence[str] = (),
+    *,
+    root_dir: PathLike,
+    executor: sweeps.Executor | None = None,
+    quiet: bool = False,
+) -> dict[str, Any]:
+    """Searches bindings with Optuna, or resumes the search in `root_dir`. See `docs/tuning.md`.
+
+    Returns:
+        The winner's "bindings" and "gin_file", and on new seeds its "runs" and their "scores".
+    """
+    from pe_agents.sweeps import tuning
+
+    files, params, say = as_strings(gin_files), as_strings(gin_params), terminal.printer(quiet)
+    return tuning.tune(files, params, Path(root_dir), executor or sweeps.Local(), say)
+
+
 def report(
-    runs: PathLike | Sequence[PathLike], output: PathLike, *, metric: str = "eval_return"
+    runs: PathLike | Sequence[PathLike],
+    output: PathLike,
+    *,
+    metric: str = "eval_return",
+    baselines: "Mapping[str, Baseline] | None" = None,
 ) -> list[str]:
     """Writes plots and tables of all runs under `runs` to the folder `output`.
+
+    `baselines` are as for `evaluate`. Each plays every environment, and is drawn as a line.
 
     Returns:
         The report's warnings, such as missing seeds and unequal budgets.
     """
     from pe_agents.analysis import reports
 
-    return reports.write([Path(path) for path in as_strings(runs)], Path(output), metric)
+    def levels(run: Path) -> dict[str, float]:
+        played = evaluate(run, episodes=_BASELINE_EPISODES, baselines=baselines)
+        score = metric.partition("_")[2]
+        if score not in played["agent"]:
+            raise ConfigError(f"a baseline has no {metric}")
+        return {name: float(played[name][score].mean()) for name in baselines or ()}
+
+    paths = [Path(path) for path in as_strings(runs)]
+    return reports.write(paths, Path(output), metric, levels if baselines else None)

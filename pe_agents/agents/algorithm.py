@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 from tf_agents.trajectories import PolicyStep, TimeStep
 from tf_agents.typing import types
@@ -92,6 +93,10 @@ class Algorithm(abc.ABC):
         self, time_step_spec: TimeStep, action_spec: types.BoundedTensorSpec, epsilon: float
     ) -> ExportablePolicy:
         """Plays the network as it is at each call, in an environment with these specs."""
+
+    def start_from(self, weights: Sequence[np.ndarray]) -> None:
+        """Before any training, gives the network these, and any copy of it too."""
+        self.network.set_weights(weights)
 
     def schedules(self) -> Mapping[str, float]:
         """The present value of whatever changes with time, for the logs."""

@@ -2,10 +2,11 @@
 
 import dataclasses
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Annotated
 
 import gin
+import numpy as np
 import tensorflow as tf
 from tf_agents.agents import DqnAgent, TFAgent
 from tf_agents.agents.dqn.dqn_agent import DdqnAgent
@@ -115,6 +116,10 @@ class _Dqn(ReplayAlgorithm):
     def state(self) -> State:
         hidden = hidden_state("target_network", self.collect_policy.target_network.model)
         return {**super().state(), "target_weights": self._target_weights, **hidden}
+
+    def start_from(self, weights: Sequence[np.ndarray]) -> None:
+        super().start_from(weights)
+        self.collect_policy.target_network.model.set_weights(weights)
 
     def actor_state(self) -> list[tf.Variable]:
         return [*super().actor_state(), *self._target_weights]

@@ -32,6 +32,7 @@ _STYLE: dict[Any, Any] = {
     "axes.axisbelow": True,
     "legend.frameon": False,
 }
+Baselines = dict[str, dict[str, float]]  # By environment, then by name.
 PAGE_INCHES = 6.5
 _SEEDS_FOR_INTERVALS = 4  # With fewer, t-intervals would flood the panels.
 
@@ -54,7 +55,9 @@ def band(axes: Axes, x: pd.Series, low: pd.Series, high: pd.Series, style: dict[
     axes.fill_between(x, low, high, color=style["color"], alpha=0.15, linewidth=0)
 
 
-def learning_curves(curves: pd.DataFrame, metric: str, path: Path) -> None:
+def learning_curves(
+    curves: pd.DataFrame, metric: str, path: Path, baselines: Baselines | None = None
+) -> None:
     """A panel for each environment, and in it a line and a band for each agent."""
     most_seeds = curves["seeds"].max()
     lower, upper, note = "low", "high", f"Mean of {most_seeds} seeds, with its 95% interval"
@@ -68,7 +71,7 @@ def learning_curves(curves: pd.DataFrame, metric: str, path: Path) -> None:
         band(axes, known["env_steps"], known[lower], known[upper], style)
 
     titles = ("Environment steps", in_words(metric).capitalize(), note)
-    _panels(curves, list(curves["agent"].unique()), draw, titles, path)
+    _panels(curves, list(curves["agent"].unique()), draw, titles, path, baselines)
 
 
 def solving(runs: pd.DataFrame, agents: Sequence[str], path: Path) -> None:
@@ -91,6 +94,7 @@ def _panels(
     draw: Callable[[Axes, pd.DataFrame, dict[str, Any]], None],
     titles: tuple[str, str, str],
     path: Path,
+    baselines: Baselines | None = None,
 ) -> None:
     """Calls `draw` with each agent's rows, on its environment's panel."""
     x_title, y_title, note = titles
@@ -110,6 +114,10 @@ def _panels(
             axes = drawing.add_subplot(rows, columns, index + 1)
             for agent, own in panel.groupby("agent"):
                 draw(axes, own, style_of(agent, agents))
+            for name, level in (baselines or {}).get(environment, {}).items():
+                axes.axhline(level, color="0.35", linewidth=0.8)
+                place: dict[str, Any] = {"xycoords": ("axes fraction", "data"), "va": "bottom"}
+                axes.annotate(label(name), (0.01, level), **place, color="0.35", fontsize=8)
             axes.set_xlim(left=0)
             axes.set_title(label(environment, 28))
             axes.xaxis.set_major_locator(ticker.MaxNLocator(max(8 // columns, 3) + 1))

@@ -1,6 +1,6 @@
 """Writing a report's files."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -21,17 +21,25 @@ _FILES = (
 )
 
 
-def write(paths: Sequence[Path], output: Path, metric: str) -> list[str]:
+def write(
+    paths: Sequence[Path],
+    output: Path,
+    metric: str,
+    baselines_of: Callable[[Path], dict[str, float]] | None = None,
+) -> list[str]:
+    """`baselines_of` gives each baseline's value of the metric, in a run's environment."""
     loaded, problems = runs.load(paths, metric)
+    examples = {run.environment: run.path for run in reversed(loaded)}
+    baselines = {name: baselines_of(run) for name, run in examples.items() if baselines_of}
     left_out = [f"Left out: {problem}." for problem in problems]
     result = comparison.compare(loaded, metric)
     warnings = [tables.printable(warning) for warning in (*left_out, *result.warnings)]
     try:
         _clear(output)
-        _write_text(result, warnings, output)
+        _write_text(result, baselines, warnings, output)
         for name in _TABLES:
             tables.write_csv(getattr(result, name), output / f"{name}.csv")
-        _draw(result, output)
+        _draw(result, baselines, output)
     except OSError as error:
         raise ConfigError(f"cannot write to {output}: {error.strerror}") from error
     return warnings
@@ -48,13 +56,19 @@ def _clear(output: Path) -> None:
         path.unlink()
 
 
-def _write_text(result: Comparison, warnings: list[str], output: Path) -> None:
+def _write_text(
+    result: Comparison, baselines: plots.Baselines, warnings: list[str], output: Path
+) -> None:
     markdown = [_HEADING, f"{len(result.runs)} run(s). Brackets are 95% intervals."]
     latex = [r"% Needs \usepackage{booktabs}.", *(f"% {warning}" for warning in warnings)]
     if warnings:
         markdown += ["## Warnings", "\n".join(f"- {tables.markdown_text(w)}" for w in warnings)]
     markdown += ["## Learning curves", "![Learning curves](curves.png)"]
-    for title, caption, table, figure in _sections(result):
+    sections = list(_sections(result))
+    if baselines:
+        table = pd.DataFrame(baselines).T.map("{:.4g}".format).rename_axis("Environment")
+        sections.insert(1, ("Baselines", f"Their {plots.in_words(result.metric)}.", table, None))
+    for title, caption, table, figure in sections:
         markdown += [f"## {title}", tables.markdown_text(caption), tables.markdown(table)]
         markdown += [f"![{title}]({figure}.png)"] if figure else []
         latex.append(tables.latex(table, caption))
@@ -103,9 +117,9 @@ def _grid(estimates: pd.DataFrame, rows: str, columns: str) -> pd.DataFrame:
     return cells.pivot(index=rows, columns=columns, values="text").rename_axis(rows.capitalize())
 
 
-def _draw(result: Comparison, output: Path) -> None:
+def _draw(result: Comparison, baselines: plots.Baselines, output: Path) -> None:
     agents = list(result.runs["agent"].unique())
-    plots.learning_curves(result.curves, result.metric, output / "curves.png")
+    plots.learning_curves(result.curves, result.metric, output / "curves.png", baselines)
     if len(result.runs_with_goal):
         plots.solving(result.runs_with_goal, agents, output / "solving.png")
     if len(ranked := result.aggregates.sort_values("value", ascending=False, kind="stable")):

@@ -10,6 +10,7 @@ from typing import Any
 
 from gin import config_parser
 
+from pe_agents.callbacks import Callback
 from pe_agents.config import gin_text
 from pe_agents.errors import ConfigError, require_integer
 
@@ -21,6 +22,9 @@ FREE_TO_CHANGE = {
     "Experiment.episodes",
     "Experiment.stop_when_solved",
     "Experiment.device",
+    "Experiment.callbacks",
+    "StopAtScore.target",
+    "StopAtScore.score",
     "Checkpoints.every_seconds",
     "Checkpoints.keep",
 }
@@ -54,15 +58,17 @@ class Request:
     name: str | None = None
     port: int | None = None
     listen_everywhere: bool = False
+    init_from: str | None = None
+    callbacks: Sequence[Callback] = ()
 
     @classmethod
     def create(
         cls,
         gin_files: PathLike | Sequence[PathLike],
         gin_params: str | Sequence[str] = (),
-        **options: int | str | None,
+        **options: Any,
     ) -> "Request":
-        return cls(as_strings(gin_files), as_strings(gin_params), **options)  # type: ignore[arg-type]
+        return cls(as_strings(gin_files), as_strings(gin_params), **options)
 
     def __post_init__(self) -> None:
         if not self.gin_files:
@@ -85,6 +91,7 @@ class Request:
             "seed": self.seed,
             "steps": self.steps,
             "environment": self.env,
+            "init_from": self.init_from,
             "remote_actors": True if self.port else None,
         }
         return self.gin_params + tuple(
@@ -102,7 +109,7 @@ class Request:
 
     def shared_with_actors(self) -> dict[str, str]:
         """The bindings on which a learner and its actors must agree."""
-        own = FREE_TO_CHANGE | _BY_DEVICE | {"Experiment.remote_actors"}
+        own = FREE_TO_CHANGE | _BY_DEVICE | {"Experiment.remote_actors", "Experiment.init_from"}
         return {key: repr(value) for key, value in self.bound_values().items() if key not in own}
 
     def imports_modules(self) -> bool:
@@ -159,6 +166,7 @@ class Request:
         """The bindings that set this agent apart from its files."""
         others = FREE_TO_CHANGE | {"Experiment.seed", "Experiment.environment"}
         bound = gin_text.bound_values((), self.gin_params)
+        bound |= {"Experiment.init_from": self.init_from} if self.init_from else {}
         return [f"{key}={value!r}" for key, value in sorted(bound.items()) if key not in others]
 
     @property

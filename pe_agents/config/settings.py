@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated
 
 import gin
@@ -16,6 +16,7 @@ from pe_agents.agents.algorithm import AlgorithmFactory
 from pe_agents.agents.backups import Backup
 from pe_agents.agents.policies import SeededPolicy
 from pe_agents.annotations import Amount, Count, Range, Share, Whole, checked
+from pe_agents.callbacks import Callback
 from pe_agents.envs import Environment
 from pe_agents.errors import ConfigError
 from pe_agents.replay import Prioritization, Replay
@@ -47,6 +48,8 @@ class Experiment:
         remote_actors: Whether `launch.actor` processes do the playing. `--port` sets it.
         action_masks: Whether to obey them, if the environment offers any.
         prioritization: Makes the replay a prioritised one.
+        init_from: A run or a name in the zoo, whose weights the run starts from where they fit.
+        callbacks: Each is given every row of the log, and ends the run by returning True.
     """
 
     environment: EnvironmentSource = None  # type: ignore[assignment]
@@ -68,6 +71,8 @@ class Experiment:
     remote_actors: bool = False
     prioritization: Callable[[], Prioritization] | None = None
     action_masks: bool = False
+    init_from: str | None = None
+    callbacks: Sequence[Callback] = ()
 
     def __post_init__(self) -> None:
         if self.environment is None:
@@ -123,6 +128,7 @@ class Evaluation:
         environment: By default the training environment.
         yardsticks: Baselines: names and factories `environment -> policy`, which `launch.evaluate`
             plays on the agent's games.
+        best_by: The score that picks the best policy. With a minus in front, lower is better.
     """
 
     episodes: Annotated[int, Range(1, limits.EVALUATION_EPISODES)] = 10
@@ -130,6 +136,7 @@ class Evaluation:
     epsilon: Share = 0.0
     environment: EnvironmentSource | None = None
     yardsticks: Mapping[str, Callable[[Environment], SeededPolicy]] | None = None
+    best_by: str = "return"
 
 
 @gin.configurable(module="pe_agents")

@@ -10,7 +10,7 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from pe_agents.envs import normalization
+from pe_agents.envs import info_scores, normalization
 from pe_agents.envs.global_generators import OwnGenerators
 from pe_agents.envs.wrappers import MASK_INFO
 from pe_agents.errors import EnvironmentFault, one_line
@@ -57,7 +57,7 @@ class Gate(gymnasium.Wrapper):
         normalization.load(self.normalizer, statistics, frozen)
 
     def _ours(self, info: dict[str, Any]) -> dict[str, Any]:
-        ours = {MASK_INFO: info[MASK_INFO]} if MASK_INFO in info else {}
+        ours = {name: info[name] for name in (MASK_INFO, info_scores.INFO) if name in info}
         if self.normalizer is not None:
             ours[normalization.INFO] = normalization.statistics_of(self.normalizer)
         return ours

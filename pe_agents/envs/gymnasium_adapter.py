@@ -16,7 +16,7 @@ from tf_agents.typing import types
 
 from pe_agents import limits
 from pe_agents.annotations import Count, Range, checked
-from pe_agents.envs import global_generators, normalization, spaces
+from pe_agents.envs import global_generators, info_scores, normalization, spaces
 from pe_agents.envs.gate import Gate, raise_any_fault
 from pe_agents.envs.interface import Camera, Environment, Masked, Step
 from pe_agents.envs.workers import Workers
@@ -108,6 +108,8 @@ class Gymnasium(VectorAdapter):
         asynchronous: Steps each copy in a process of its own, for slow environments.
         action_mask_key: Where a `Dict` observation or `info` may hold an action mask.
         drop_entries: Keys of a `Dict` observation, or indices of a `Tuple`, to leave out.
+        scores: Entries of `info` to log and evaluate, each with how an episode sums it up:
+            'last', 'sum', 'mean', 'max' or 'min'.
     """
 
     def __init__(
@@ -120,7 +122,10 @@ class Gymnasium(VectorAdapter):
         asynchronous: bool = False,
         action_mask_key: str = _USUAL_MASK_KEY,
         drop_entries: Sequence[str | int] = (),
+        scores: Mapping[str, str] | None = None,
     ) -> None:
+        info_scores.require_valid(scores or {})
+        self.score_names = ("return", *(scores or ()))
         if max_episode_steps is None:
             max_episode_steps = gymnasium.spec(env_id).max_episode_steps or DEFAULT_TIME_LIMIT
         self._mask_key = action_mask_key
@@ -133,6 +138,7 @@ class Gymnasium(VectorAdapter):
                 for wrap in map(resolve, wrappers):
                     env = wrap(env)
                 env = spaces.with_flat_entries(spaces.without_entries(env, drop_entries), env_id)
+                env = info_scores.InfoScores(env, scores) if scores else env
                 return ActionMasks(env, action_mask_key)
 
             return Gate(make, env_id, seed)
@@ -188,6 +194,10 @@ class Gymnasium(VectorAdapter):
     def advance(self, action: np.ndarray) -> Step:
         with global_generators.kept():
             outcome, time_step, scores = super().advance(action)
+        if own := self.score_names[1:]:
+            zeros = np.zeros([self.batch_size, len(own)])
+            ended = self._info.get("final_info", {}).get(info_scores.INFO, zeros)
+            scores |= zip(own, ended.T, strict=True)
         if self.normalization is not None and not self._is_following:
             self.normalization.pool(self._info[normalization.INFO])
         if self._mask_spec is None:

@@ -3,16 +3,19 @@
 import contextlib
 import json
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
 import tensorflow as tf
 
-from pe_agents import seeds, zoo
+from pe_agents import seeds, xla, zoo
 from pe_agents.config import gin_text, loading, stored
 from pe_agents.config.request import as_strings
 from pe_agents.errors import ConfigError, one_line, require_integer
 from pe_agents.evaluation import saved_model, video
+from pe_agents.evaluation.baselines import Baseline, FunctionPolicy, resolve
+from pe_agents.evaluation.best import BestPolicy
 from pe_agents.evaluation.player import Player
 from pe_agents.evaluation.scoring import Evaluator, Scores
 from pe_agents.runs import checksums, files
@@ -29,7 +32,10 @@ def evaluate(
     untrained: bool = False,
     video_path: Path | None = None,
     video_steps: int = 0,
+    baselines: Mapping[str, Baseline] | None = None,
+    best: bool = False,
 ) -> dict[str, Scores]:
+    functions = {name: resolve(baseline) for name, baseline in (baselines or {}).items()}
     if video_path is not None:
         video.require_valid(video_path, video_steps)
     bindings = as_strings(gin_params)
@@ -38,44 +44,47 @@ def evaluate(
             raise ConfigError(
                 f"{name} affects only training; see Evaluation.epsilon and Rules.evaluation"
             )
-    with loaded(run, bindings) as player:
+    with loaded(run, bindings, best) as player:
         episodes = player.evaluation.episodes if episodes is None else episodes
         require_integer("episodes", episodes)
         with loading.as_config_errors():
             env = player.evaluation_env(episodes)
-            baselines = player.evaluation.yardsticks or {}
             policies = {"agent": player.policy(env)}
             if untrained:
                 policies["untrained"] = Player(player.resources).policy(env)
-            policies |= {name: make(env) for name, make in baselines.items()}
+            policies |= {k: make(env) for k, make in (player.evaluation.yardsticks or {}).items()}
+            if taken := policies.keys() & functions.keys():
+                raise ConfigError(f"there is a policy called {min(taken)} already")
+            games = episodes, seeds.derive(seed, "test")
             evaluators = {
-                name: Evaluator(
-                    env, policy, episodes, seeds.derive(seed, "test"), player.jit_compile
-                )
+                name: Evaluator(env, policy, *games, player.jit_compile)
                 for name, policy in policies.items()
             }
+            with xla.allowed(False):
+                for name, function in functions.items():
+                    evaluators[name] = Evaluator(env, FunctionPolicy(env, name, function), *games)
         loading.require_all_read([], bindings)
         if video_path is not None:
             video.write(player, seeds.derive(seed, "test"), video_path, video_steps)
         return {name: evaluator() for name, evaluator in evaluators.items()}
 
 
-def export(run: Path, output: Path) -> None:
+def export(run: Path, output: Path, best: bool = False) -> None:
     if output.exists() and not (output.is_dir() and not any(output.iterdir())):
         raise ConfigError(f"{output} exists already: export to a new folder")
     folder, output = zoo.find(run), output.resolve()
     with loading.as_config_errors():
-        if _latest_weights(folder).is_relative_to(folder.policy):
+        if not best and _latest_weights(folder).is_relative_to(folder.policy):
             with files.replacing(output) as partial:  # This needs no environment, nor its module.
                 shutil.copytree(folder.policy, partial)
         else:
-            with loaded(run, ()) as player:
+            with loaded(run, (), best) as player:
                 player.export(output)
 
 
 @contextlib.contextmanager
-def loaded(run: Path, bindings: Sequence[str]) -> Iterator[Player]:
-    """The run's agent with its latest weights, under its config and then `bindings`."""
+def loaded(run: Path, bindings: Sequence[str], best: bool = False) -> Iterator[Player]:
+    """The run's agent with its latest or best weights, under its config and then `bindings`."""
     folder = zoo.find(run)
     weights = _latest_weights(folder)
     former = stored.former_bindings(folder, gin_text.bound_values((), bindings))
@@ -85,7 +94,28 @@ def loaded(run: Path, bindings: Sequence[str]) -> Iterator[Player]:
         with loading.as_config_errors():
             player = Player(resources)
             _read(weights, player)
+            if best:
+                BestPolicy.of(folder).give_to(player.trained_state())
         yield player
+
+
+def stored_arrays(run: Path) -> tuple[list[np.ndarray], np.ndarray | None]:
+    """A run's latest weights in order, and any observation statistics, with nothing built."""
+    weights = _latest_weights(zoo.find(run))
+    with files.readable_by_tensorflow(weights.parent) as readable:
+        reader = tf.train.load_checkpoint(str(readable / weights.name))
+        nodes = tf.train.CheckpointView(str(readable / weights.name))._object_graph_proto.nodes
+
+        def children(node: int) -> dict[str, int]:
+            return {child.local_name: child.node_id for child in nodes[node].children}
+
+        def value(node: int) -> np.ndarray:
+            return reader.get_tensor(nodes[node].attributes[0].checkpoint_key)
+
+        held = children(0)
+        arrays = [value(node) for node in children(held["weights"]).values()]
+        statistics = held.get("observation_statistics")
+        return arrays, None if statistics is None else value(statistics)
 
 
 def _read(weights: Path, player: Player) -> None:

@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from gin import config_parser
 
@@ -18,6 +18,8 @@ from pe_agents.errors import ConfigError, suggestion
 from pe_agents.sweeps.job import Job
 
 MAX_RUNS = 100_000
+
+Plan = TypeVar("Plan")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,7 +70,9 @@ def plan(
     gin_files: Sequence[str], gin_params: Sequence[str], root_dir: Path, index: int | None = None
 ) -> list[Job]:
     """The sweep's runs, always in the same order; or only the one at `index`."""
-    sweep, shared = _read(gin_files, gin_params)
+    if gin_files and not any(key.startswith("Sweep.") for key in gin_text.bound_values(gin_files)):
+        raise ConfigError(f"{gin_files[0]} describes no sweep: name an agent's files in --config")
+    sweep, shared = read(Sweep, gin_files, gin_params)
     jobs = [Job(request, root_dir / _folder(request)) for request in sweep.requests(shared)]
     folder, count = Counter(job.folder for job in jobs).most_common(1)[0]
     if count > 1:
@@ -126,25 +130,26 @@ def _require_distinct_agents(jobs: Sequence[Job]) -> None:
                 raise ConfigError(f"{twin} and {request.label} end up with the same bindings")
 
 
-def _read(gin_files: Sequence[str], gin_params: Sequence[str]) -> tuple[Sweep, list[str]]:
-    fields = [field.name for field in dataclasses.fields(Sweep)]
+def read(
+    kind: type[Plan], gin_files: Sequence[str], gin_params: Sequence[str]
+) -> tuple[Plan, list[str]]:
+    """The dataclass `kind` as the text binds it, and the lines that are for every run."""
+    fields, name = [field.name for field in dataclasses.fields(kind)], kind.__name__  # type: ignore[arg-type]
     values, shared = {}, []
-    if gin_files and not any(key.startswith("Sweep.") for key in gin_text.bound_values(gin_files)):
-        raise ConfigError(f"{gin_files[0]} describes no sweep: name an agent's files in --config")
     for passage in gin_text.passages(gin_files, gin_params):
         for line in gin_text.statements(passage.text):
             if isinstance(line, config_parser.ImportStatement):
                 shared.append(line.format())
             elif not isinstance(line, config_parser.BindingStatement):
                 continue
-            elif line.selector != Sweep.__name__:
+            elif line.selector != name:
                 shared.append(f"{gin_text.Key(*line[:3])} = {line.value!r}")
             elif line.arg_name in fields:
                 values[line.arg_name] = line.value
             else:
                 hint = suggestion(line.arg_name, fields)
-                raise ConfigError(f"in {passage.source}: there is no Sweep.{line.arg_name}{hint}")
-    return Sweep(**values), shared
+                raise ConfigError(f"in {passage.source}: there is no {name}.{line.arg_name}{hint}")
+    return kind(**values), shared
 
 
 def _folder(request: Request) -> Path:

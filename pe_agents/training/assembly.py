@@ -7,10 +7,12 @@ from pathlib import Path
 import tensorflow as tf
 
 from pe_agents import seeds
+from pe_agents.callbacks import signed
 from pe_agents.config.request import Request
 from pe_agents.config.settings import Checkpoints, Logging
 from pe_agents.drivers import Driver, make_driver
 from pe_agents.errors import ConfigError, one_line
+from pe_agents.evaluation.best import BestPolicy
 from pe_agents.evaluation.player import Player
 from pe_agents.evaluation.scoring import Evaluator
 from pe_agents.replay import Layout, Replay, ReverbReplay, RingReplay, reverb_replay
@@ -26,6 +28,8 @@ class Trainer(Player):
                 f"{self.env.name} has no goal to solve: bind Experiment.stop_when_solved=False"
             )
         self.logging = Logging()
+        self.callbacks = [*self.experiment.callbacks, *request.callbacks]
+        self.best = BestPolicy()
         self.checkpoints = Checkpoints()
         self.replay = self.algorithm.replay
         self._require_replay_as_configured()
@@ -39,6 +43,7 @@ class Trainer(Player):
             seeds.derive(self.experiment.seed, "evaluation"),
             self.jit_compile,
         )
+        self._require_known_scores()
 
     def try_export(self) -> None:
         """What the end of the run cannot do must be found before its start."""
@@ -105,6 +110,13 @@ class Trainer(Player):
                 "this Experiment.agent cannot use Experiment.prioritization, which needs a replay "
                 "and TD errors: leave that binding or its overlay out"
             )
+
+    def _require_known_scores(self) -> None:
+        row = {f"eval_{name}": 0.0 for name in self.evaluator.driver.total_names}
+        signed(row, self.evaluation.best_by)
+        for callback in self.callbacks:
+            if isinstance(callback, type):
+                raise ConfigError(f"a callback needs parentheses: {callback.__name__}()")
 
     def _require_storable_state(self) -> None:
         """A checkpoint would skip anything else in silence."""

@@ -11,6 +11,7 @@ import tensorflow as tf
 from pe_agents import seeds
 from pe_agents.config.settings import Experiment
 from pe_agents.errors import ConfigError, EnvironmentFault, RunError, one_line
+from pe_agents.evaluation.best import BestPolicy
 from pe_agents.runs import checksums, files, logs
 from pe_agents.runs.folder import FORMAT_VERSION, MODEL, PROGRESS, RunFolder
 from pe_agents.training import state
@@ -43,6 +44,7 @@ def save(folder: RunFolder, trainer: Trainer, progress: Progress, run_logs: logs
             state.write(trainer, partial / MODEL)
             if trainer.replay is not None:
                 trainer.replay.save(partial / _REPLAY)
+            trainer.best.write(partial)
             record = {
                 "format_version": FORMAT_VERSION,
                 "progress": dataclasses.asdict(progress),
@@ -108,6 +110,7 @@ def _restore(
         if trainer.replay is not None:
             trainer.replay.open(workspace, readable / _REPLAY)
             _require_whole_replay(trainer.replay.size(), trainer.experiment, progress.env_steps)
+    trainer.best = BestPolicy.read(path)
     if trainer.env.normalization is not None:  # Its copies take the statistics at a restart.
         _restart_episodes(trainer, progress.env_steps)
     return progress, record["logs"]

@@ -12,8 +12,9 @@ import numpy as np
 import tqdm
 
 from pe_agents import terminal
+from pe_agents.callbacks import signed
 from pe_agents.config import stored
-from pe_agents.errors import Interrupted
+from pe_agents.errors import Interrupted, RunError, one_line
 from pe_agents.runs import files
 from pe_agents.runs.folder import RunFolder
 from pe_agents.runs.logs import Logs
@@ -50,6 +51,8 @@ class Loop:
         has_logs = self._folder.metrics.exists() and self._folder.episodes.exists()
         self._logs = Logs(self._folder, *self._column_names(), self._log_sizes)
         self._tensorboard = TensorBoard(self._folder.tensorboard)
+        if not self._log_sizes:
+            self._tensorboard.add_config(config)
         self._started = time.monotonic() - self.progress.seconds
         self._saved = time.monotonic()
         if self.progress.env_steps and not has_logs:  # The last checkpoint describes the old ones.
@@ -69,6 +72,7 @@ class Loop:
                 raise
             self._checkpoint()
         trainer.export(self._folder.policy)
+        trainer.best.write(self._folder.path)
         self._write_summary(finished=True)
         trainer.driver.finish()
 
@@ -77,6 +81,8 @@ class Loop:
 
     def _ended_by(self) -> str | None:
         progress = self.progress
+        if progress.stopped_short_of == self._trainer.experiment.steps:
+            return "callback"
         return self._trainer.experiment.ended_by(
             progress.env_steps, progress.episodes, progress.episodes_to_solve
         )
@@ -114,20 +120,37 @@ class Loop:
         trainer, progress = self._trainer, self.progress
         if progress.last_row_steps == progress.env_steps:
             return
-        scores = {}
-        if self._is_done() or progress.has_crossed(trainer.evaluation.every_steps):
-            episodes = trainer.evaluator(check_signals)
-            scores = {f"eval_{name}": float(values.mean()) for name, values in episodes.items()}
-            progress.evaluation = scores
-        elif not progress.has_crossed(trainer.logging.every_steps):
+        is_evaluated = self._is_done() or progress.has_crossed(trainer.evaluation.every_steps)
+        if not is_evaluated and not progress.has_crossed(trainer.logging.every_steps):
             return
+        scores = self._evaluate(check_signals) if is_evaluated else {}
         progress.seconds = time.monotonic() - self._started
         row = {**progress.take_row(), **trainer.algorithm.schedules(), **scores}
+        if self._is_told_to_stop(row) and not self._is_done():
+            progress.stopped_short_of = trainer.experiment.steps
+            row |= scores or self._evaluate(lambda: None)  # The row has been taken already.
         self._logs.add_row(row)
         self._tensorboard.add_row(row)
         if "train_return" in row:
             returns = {"return": row["train_return"], "eval": progress.evaluation["eval_return"]}
             self._bar.set_postfix({k: f"{v:.1f}" for k, v in returns.items()}, refresh=False)
+
+    def _evaluate(self, check_signals: Callable[[], None]) -> dict[str, float]:
+        trainer, progress = self._trainer, self.progress
+        episodes = trainer.evaluator(check_signals)
+        progress.evaluation = {f"eval_{name}": float(x.mean()) for name, x in episodes.items()}
+        score = signed(progress.evaluation, trainer.evaluation.best_by)
+        trainer.best.consider(score, progress.env_steps, trainer.trained_state())
+        return progress.evaluation
+
+    def _is_told_to_stop(self, row: dict[str, float]) -> bool:
+        try:
+            answers = [callback(dict(row)) for callback in self._trainer.callbacks]
+        except Exception as error:
+            self._logs.add_row(row)
+            self._checkpoint()
+            raise RunError(f"a callback fails with {one_line(error)}") from error
+        return any(answers)
 
     def _checkpoint(self) -> None:
         self.progress.seconds = time.monotonic() - self._started
@@ -152,6 +175,7 @@ class Loop:
                 **solving,
                 "seconds": progress.seconds,
                 "steps_per_second": progress.steps_per_second,
+                "best_step": self._trainer.best.step,
                 "eval_return": None,
                 **progress.evaluation,
             }

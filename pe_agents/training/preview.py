@@ -13,7 +13,7 @@ from pe_agents.envs import Environment
 from pe_agents.envs.random_play import random_actions
 from pe_agents.errors import ConfigError, EnvironmentFault
 from pe_agents.evaluation.player import UNUSED_MASKS
-from pe_agents.training import session
+from pe_agents.training import session, warm_start
 
 _TRIAL_STEPS = 200
 
@@ -46,6 +46,8 @@ def describe(request: Request) -> str:
             "Replay": trainer.replay_name,
             "Memory": f"about {memory / 1e9:.1f} GB",
         }
+        if taken := warm_start.apply(trainer):
+            facts["Weights"] = " ".join(taken)
         if trainer.mask_notice:
             facts["Masks"] = trainer.mask_notice
         if replay is not None:

@@ -22,6 +22,7 @@ class Progress:
     last_row_steps: int = -1
     goal_total: float = 0.0  # Of the goal's score, over all episodes.
     episodes_to_solve: int | None = None
+    stopped_short_of: int | None = None  # The run's `steps`, when a callback ended it.
     evaluation: dict[str, float] = dataclasses.field(default_factory=dict)
     # Since the last row: each column's [numerator, denominator].
     ratios: dict[str, list[float]] = dataclasses.field(default_factory=dict)

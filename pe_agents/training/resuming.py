@@ -52,6 +52,8 @@ def is_finished(folder: RunFolder, request: Request, experiment: Experiment) -> 
 
 
 def ended_by(summary: dict[str, Any], experiment: Experiment) -> str | None:
+    if summary.get("ended_by") == "callback" and summary["steps"] == experiment.steps:
+        return "callback"
     counts = (summary["env_steps"], summary.get("episodes", 0), summary.get("episodes_to_solve"))
     return experiment.ended_by(*counts)
 

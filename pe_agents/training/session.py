@@ -18,7 +18,7 @@ from pe_agents.errors import ConfigError, EnvironmentFault, Interrupted, RunErro
 from pe_agents.evaluation import saved_model
 from pe_agents.runs import logs
 from pe_agents.runs.folder import RunFolder
-from pe_agents.training import resuming, sharing
+from pe_agents.training import resuming, sharing, warm_start
 from pe_agents.training.assembly import Trainer
 from pe_agents.training.loop import Loop
 from pe_agents.version import __version__
@@ -26,6 +26,7 @@ from pe_agents.version import __version__
 _PACKAGES = ("tensorflow", "keras", "tf-agents", "dm-reverb", "gymnasium", "ale-py", "numpy")
 _TO_GO_ON = {
     "steps": "Raise --steps",
+    "callback": "Raise --steps",
     "episodes": "Raise Experiment.episodes",
     "stop_when_solved": "Bind Experiment.stop_when_solved=False",
 }
@@ -63,17 +64,24 @@ def train_in(folder: RunFolder, request: Request, trainer: Trainer, quiet: bool)
     say = terminal.printer(quiet)
     if not resuming.has_begun(folder):
         trainer.try_export()
+    taken = (
+        [] if folder.complete_checkpoints() or _is_finished(folder) else warm_start.apply(trainer)
+    )
     with folder.locked():
         if _has_work_left(folder, request, trainer.experiment, say):
             identity = _identity(request, trainer, folder)
             say(f"Training {identity['name']} on {trainer.env.name}, in {folder.path}")
-            say("\n".join(_notices(request, trainer)))
+            say("\n".join([*_notices(request, trainer), *taken]))
             try:
                 _run(trainer, folder, identity, quiet)
             finally:  # Its workspace is in the folder, and must go while that is locked.
                 if trainer.replay is not None:
                     trainer.replay.close()
         return {**folder.read_summary(), "root_dir": str(folder.path)}
+
+
+def _is_finished(folder: RunFolder) -> bool:
+    return folder.exists() and folder.read_summary()["finished"]
 
 
 def _has_work_left(

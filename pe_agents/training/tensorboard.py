@@ -1,11 +1,16 @@
-"""A run's log rows, as TensorBoard's scalars."""
+"""A run's log rows, as TensorBoard's scalars, and its config as text and hyperparameters."""
 
+import textwrap
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import tensorflow as tf
 from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from tensorboard.plugins.scalar.metadata import create_summary_metadata
+from tensorboard.plugins.text.summary_v2 import text_pb
+
+from pe_agents.config.gin_text import bindings_in
 
 
 class TensorBoard:
@@ -16,6 +21,14 @@ class TensorBoard:
     def add_row(self, row: Mapping[str, float]) -> None:
         scalars = (_scalar(_tag(name), x) for name, x in row.items() if name != "env_steps")
         self._write(scalars, int(row["env_steps"]))
+
+    def add_config(self, config: str) -> None:
+        settings = {
+            str(key): value if isinstance(value, bool | int | float | str) else repr(value)
+            for key, value in bindings_in(config).items()
+        }
+        as_code = textwrap.indent(config, "    ")
+        self._write([*text_pb("config", as_code).value, *hparams_pb(settings).value], step=0)
 
     def flush(self) -> None:
         self._writer.flush()

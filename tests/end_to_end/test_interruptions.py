@@ -45,7 +45,8 @@ def logged_steps(folder):
 
 def test_a_bandit_run_stopped_five_times_ends_like_an_unbroken_one(tmp_path):
     broken, unbroken = tmp_path / "broken", tmp_path / "unbroken"
-    config = ("bandit/pe_pooling.gin", ["Evaluation.every_steps = 10_000"])
+    bindings = ["Evaluation.every_steps = 10_000", "individual_network.units = [15]"]
+    config = ("bandit/pe_individual.gin", bindings)
     arguments = [f"--gin_file={config[0]}", *helpers.flags(config[1]), "--steps=200000"]
 
     def start(seconds_between_checkpoints, steps_to_wait_for, **options):

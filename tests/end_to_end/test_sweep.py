@@ -8,13 +8,13 @@ from pe_agents.runs.folder import RunFolder
 from tests import helpers
 
 SWEEP = [
-    "--config=Swarm=swarm/gym.gin",
+    "--config=Bootstrapped=swarm/gym.gin,agents/bootstrapped.gin",
     "--config=Double=swarm/gym.gin,agents/double.gin",
     "--env=CartPole-v1",
-    "--env=tests.toy_envs:Counter-v0",
-    *helpers.flags([*helpers.SMALL_GYM, helpers.RING]),
+    *helpers.flags(helpers.TINY),
     "--root_dir=runs",
 ]
+OWN_ENVIRONMENT = "--env=tests.toy_envs:Counter-v0"
 
 
 def is_training(root):
@@ -31,7 +31,7 @@ def all_stop(processes):
     [("--workers=2", 2, signal.SIGKILL), ("--ray=local", 1, signal.SIGTERM)],
 )
 def test_an_interrupted_sweep_resumes_and_gives_a_full_report(executor, seeds, stop, tmp_path):
-    sweep = [*SWEEP, executor, f"--seeds=0-{seeds - 1}"]
+    sweep = [*SWEEP, executor, f"--seeds=0-{seeds - 1}", *[OWN_ENVIRONMENT] * (seeds - 1)]
     process = helpers.start("sweep", *sweep, "--steps=1000000", cwd=tmp_path)
     helpers.wait_until(lambda: is_training(tmp_path), process)
     children = psutil.Process(process.pid).children(recursive=True)
@@ -59,8 +59,8 @@ def test_an_interrupted_sweep_resumes_and_gives_a_full_report(executor, seeds, s
     report = helpers.run("report", "runs", "--output=report", cwd=tmp_path)
     assert all("Few seeds" in line for line in report.stderr.splitlines())
     runs = pd.read_csv(tmp_path / "report/runs.csv")
-    assert runs["env_steps"].tolist() == [steps] * 4 * seeds
-    assert set(runs["agent"]) == {"Swarm", "Double"}
+    assert runs["env_steps"].tolist() == [steps] * 2 * seeds**2
+    assert set(runs["agent"]) == {"Bootstrapped", "Double"}
     assert len(list((tmp_path / "report").glob("*.png"))) == 3
 
 

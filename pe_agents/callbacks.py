@@ -1,0 +1,37 @@
+"""Functions that see each row of a run's log, and may end the run."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+
+import gin
+
+from pe_agents.errors import RunError, suggestion
+
+__all__ = ["StopAtScore"]
+
+# A row has the `eval_` columns only at an evaluation. Returning True ends the run.
+Callback = Callable[[Mapping[str, float]], bool | None]
+
+
+@gin.configurable(module="pe_agents")
+@dataclasses.dataclass(frozen=True)
+class StopAtScore:
+    """Ends a run once an evaluation's `score` is at least `target`, or with a minus, at most."""
+
+    target: float
+    score: str = "return"
+
+    def __call__(self, row: Mapping[str, float]) -> bool:
+        return "eval_return" in row and signed(row, self.score) >= self.target * _sign(self.score)
+
+
+def signed(row: Mapping[str, float], score: str) -> float:
+    """An evaluation's score, such that higher is better: "-regret" is minus `eval_regret`."""
+    scores = {key.removeprefix("eval_"): row[key] for key in row if key.startswith("eval_")}
+    if (name := score.removeprefix("-")) not in scores:
+        raise RunError(f"an evaluation has no score {name}{suggestion(name, scores)}")
+    return scores[name] * _sign(score)
+
+
+def _sign(score: str) -> int:
+    return -1 if score.startswith("-") else 1
