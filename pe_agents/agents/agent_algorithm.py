@@ -119,7 +119,7 @@ class ReplayAlgorithm(AgentAlgorithm):
         batch = layout.transition_spec(layout.batch_size)
         return Program(self._learn, batch, probabilities, jit_compile=uses_xla)
 
-    @property
+    @functools.cached_property
     def statistic_names(self) -> Sequence[str]:  # type: ignore[override]
         return tuple(self.learn.outputs[0])
 

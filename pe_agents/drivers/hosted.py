@@ -15,7 +15,7 @@ from pe_agents.drivers.interface import Chunk, Driver
 from pe_agents.envs import Environment, Step
 from pe_agents.envs.gate import is_finite
 from pe_agents.errors import EnvironmentFault, one_line
-from pe_agents.programs import batched
+from pe_agents.programs import batched, packer
 
 
 class Tally(NamedTuple):
@@ -43,6 +43,7 @@ class HostedDriver(Driver):
         self._policy_step_spec = batched(
             PolicyStep(policy.action_spec, (), policy.info_spec), env.batch_size
         )
+        self._pack_info = packer(self._policy_step_spec.info)
         # Traced once, for any number of programs.
         self._traced_act = tf.function(self._act, autograph=False)
         self._acting = HostProgram(
@@ -81,8 +82,8 @@ class HostedDriver(Driver):
             sums = self._update_eagerly(count if overlaps else 0)
             outcome, tally = self._step(action)
             if self.algorithm:
-                info = tf.nest.pack_sequence_as(self._policy_step_spec.info, info)
-                self.algorithm.observe(time_step, PolicyStep(action, (), info), outcome)
+                policy_step = PolicyStep(action, (), self._pack_info(iter(info)))
+                self.algorithm.observe(time_step, policy_step, outcome)
                 self._has_observed = True
             yield tally, sums if overlaps else self._update_eagerly(count)
             if signals.is_pending():

@@ -18,6 +18,7 @@ from tf_agents.trajectories import PolicyStep, TimeStep, Transition
 from tf_agents.typing import types
 
 from pe_agents.errors import ConfigError, Error, RunError
+from pe_agents.programs import packer
 from pe_agents.replay.interface import Layout, Replay, Sample
 from pe_agents.replay.reverb_items import CHUNK_LENGTH, Items
 from pe_agents.replay.reverb_steps import StepItems
@@ -157,23 +158,20 @@ class ReverbReplay(Replay):
             if self.size() == 0:
                 raise RunError("cannot sample from an empty replay")
             with tf.device("CPU:0"):
-                self._sampler = _Prefetcher(self._dataset())
+                self._sampler = _Prefetcher(self._dataset(), self._items.transitions)
             self._resources.callback(self._sampler.close)
         with server_must_answer():
             return self._sampler.take()
 
     def _dataset(self) -> tf.data.Dataset:
-        """Each element is a tuple of batches."""
+        """Each element is as many batches in a row as an item has transitions."""
         layout, signature = self.layout, self._items.signature
 
-        def rebuild(read: "reverb.ReplaySample") -> tuple[Sample, ...]:
+        def rebuild(read: "reverb.ReplaySample") -> Sample:
             transitions = from_window(*self._items.windows(read.data), layout)
-            if layout.prioritization:
-                probabilities = tf.cast(read.info.probability, tf.float32)
-                return (Sample(transitions, read.info.key, probabilities),)
-            columns = (tf.split(x, self._items.transitions) for x in tf.nest.flatten(transitions))
-            batches = zip(*columns, strict=True)
-            return tuple(Sample(tf.nest.pack_sequence_as(transitions, x)) for x in batches)
+            if not layout.prioritization:
+                return Sample(transitions)
+            return Sample(transitions, read.info.key, tf.cast(read.info.probability, tf.float32))
 
         items = reverb.TrajectoryDataset(
             self._client.server_address,
@@ -190,9 +188,11 @@ class ReverbReplay(Replay):
 class _Prefetcher:
     """Samples on a thread, because a dataset whose server has died blocks for ever."""
 
-    def __init__(self, dataset: tf.data.Dataset) -> None:
+    def __init__(self, dataset: tf.data.Dataset, parts: int) -> None:
+        """Each element is split into `parts` batches."""
+        self._parts, self._pack = parts, packer(dataset.element_spec)
         self._ready: list[Sample] = []
-        self._batches: queue.Queue[tuple[Sample, ...] | Exception] = queue.Queue(maxsize=1)
+        self._batches: queue.Queue[list[Sample] | Exception] = queue.Queue(maxsize=1)
         self._closed = threading.Event()
         self._thread = threading.Thread(target=self._fill, args=[dataset], daemon=True)
         self._thread.start()
@@ -202,7 +202,7 @@ class _Prefetcher:
             batches = self._batches.get(timeout=TIMEOUT_SECONDS)
             if isinstance(batches, Exception):
                 raise batches
-            self._ready = list(batches)
+            self._ready = batches
         return self._ready.pop()
 
     def close(self) -> None:
@@ -213,12 +213,18 @@ class _Prefetcher:
 
     def _fill(self, dataset: tf.data.Dataset) -> None:
         try:
-            for batches in dataset:
-                self._batches.put(batches)
+            for element in dataset:
+                self._batches.put(self._split(element) if self._parts > 1 else [element])
                 if self._closed.is_set():
                     return
         except Exception as error:
             self._batches.put(error)
+
+    def _split(self, element: Sample) -> list[Sample]:
+        """Here, since a dataset spends more Python on each tensor that it yields."""
+        with tf.device("CPU:0"):
+            columns = [tf.split(leaf, self._parts) for leaf in tf.nest.flatten(element)]
+        return [self._pack(iter(leaves)) for leaves in zip(*columns, strict=True)]
 
 
 @contextlib.contextmanager
