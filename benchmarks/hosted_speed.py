@@ -72,10 +72,8 @@ def breakdown(wanted: Request) -> dict[str, str]:
         driver.restart(0)
         calls = [functools.partial(driver.advance, np.full(driver.max_ticks, n)) for n in (0, 1)]
         calls.append(lambda: [trainer.env.advance(actions) for _ in range(driver.max_ticks)])  # type: ignore[arg-type]
-        playing, whole, stepping = (
-            1e6 * np.median(timeit.repeat(call, number=10)) / (10 * driver.max_ticks)
-            for call in calls
-        )
+        turns = [[timeit.timeit(call, number=1) for call in calls] for _ in range(100)]
+    playing, whole, stepping = 1e6 * np.median(turns, axis=0) / driver.max_ticks
     parts = {
         "Environments": stepping,
         "Acting and storing": playing - stepping,

@@ -26,9 +26,13 @@ class ScaleGradient(Layer):
         self.scale = scale
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
-        # Not tf.custom_gradient, which makes every export warn when it is loaded.
+        if self.scale == 1:
+            return inputs
+        if inputs.dtype == tf.bfloat16:  # Whose arithmetic is slow, and which no export has.
+            return tf.custom_gradient(lambda x: (x, lambda grad: self.scale * grad))(inputs)
+        # A custom gradient would make every export warn when it is loaded.
         constant = tf.stop_gradient(inputs)
-        return inputs if self.scale == 1 else constant + self.scale * (inputs - constant)
+        return constant + self.scale * (inputs - constant)
 
 
 @serializable

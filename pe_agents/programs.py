@@ -55,7 +55,7 @@ class Program:
             inputs.append(tensor)
         inputs += self._trace.captures
         run = functools.partial(runtime.call_function, self._name, inputs, self._count)
-        if not self._jit_compile:
+        if not self._jit_compile or "GPU" in runtime.device_name:
             return run() or []
         start = time.perf_counter()
         results = xla_thread.call(run, is_short=self._seconds < _SHORT_SECONDS)

@@ -42,6 +42,9 @@ def deferred() -> Iterator[Callable[[], None]]:
 
     def note(number: int, _: object) -> None:
         times.append(time.monotonic())
+        # A sweep's SIGTERM is always an echo, though a long write may delay this handler.
+        if received and number == signal.SIGTERM and PARENT_VARIABLE in os.environ:
+            return
         is_late = times[-1] > times[0] + _ECHO_SECONDS and number != signal.SIGHUP
         if is_late or (number == signal.SIGINT and number in received):
             raise Aborted(number)

@@ -32,8 +32,11 @@ class _Thread:
 
     def call(self, run: Callable[[], Result], is_short: bool) -> Result:
         allowed = os.sched_getaffinity(0)
-        self.move_to(cores := {self._current_core()} if is_short else allowed)
-        os.sched_setaffinity(0, cores)
+        try:
+            self.move_to(cores := {self._current_core()} if is_short else allowed)
+            os.sched_setaffinity(0, cores)
+        except OSError:  # A sandbox forbids it, which costs only speed.
+            return run()
         try:
             return run()
         finally:  # Between calls the caller may move, and start threads that use any core.
@@ -44,6 +47,12 @@ def call(run: Callable[[], Result], is_short: bool) -> Result:
     """`run` calls one program. A long one leaves Linux free to balance the cores."""
     thread = _find()
     return thread.call(run, is_short) if thread else run()
+
+
+def release() -> None:
+    """Lets it use its caller's cores again."""
+    if _find.cache_info().currsize:
+        call(lambda: None, is_short=False)
 
 
 @functools.cache

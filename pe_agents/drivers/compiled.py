@@ -1,5 +1,7 @@
 """The driver for environments written in TensorFlow."""
 
+import functools
+
 import numpy as np
 import tensorflow as tf
 from tf_agents.policies import TFPolicy
@@ -14,6 +16,7 @@ from pe_agents.programs import Program
 class CompiledDriver(Driver):
     """Runs a whole chunk, learning included, as one XLA loop."""
 
+    env: TensorEnvironment
     default_chunk_steps = 2_000
 
     def __init__(
@@ -33,7 +36,12 @@ class CompiledDriver(Driver):
 
     def restart(self, seed: int) -> None:
         super().restart(seed)
-        self.env.restart(seed)
+        # Evaluations restart often, and drawing their games op by op would be a fifth of them.
+        if self.algorithm is None and type(self.env).restart is TensorEnvironment.restart:
+            self.env.seed_games(seed)
+            self._resetting.run_flat([])
+        else:
+            self.env.restart(seed)
         self.totals.assign(tf.zeros_like(self.totals))
 
     def advance(self, updates: np.ndarray) -> Chunk:
@@ -50,6 +58,10 @@ class CompiledDriver(Driver):
 
     def state(self) -> State:
         return {**super().state(), "totals": self.totals}
+
+    @functools.cached_property
+    def _resetting(self) -> Program:
+        return Program(self.env.reset, jit_compile=False)
 
     def _play(self, updates: tf.Tensor, ticks: tf.Tensor) -> list[tf.Tensor]:
         def tick(index: tf.Tensor, records: list[tf.TensorArray]) -> tuple:
@@ -69,7 +81,7 @@ class CompiledDriver(Driver):
         return [record.stack() for record in records]
 
     def _step(self) -> tuple[tf.Tensor, tf.Tensor]:
-        time_step = self.env.current_time_step()  # type: ignore[attr-defined]
+        time_step = self.env.current_time_step()
         policy_step = self._act(time_step)
         outcome, _, scores = self.env.advance(policy_step.action)
         if self.algorithm:

@@ -35,7 +35,10 @@ class HostProgram:
 
 
 class _Packing:
-    """The small leaves of a nest as one float64 vector, followed by the others."""
+    """The small leaves of a nest as one float64 vector, followed by the others.
+
+    Integers of 64 bits travel as their bits, since float64 would round them.
+    """
 
     def __init__(self, specs: Any) -> None:
         self._specs = tf.nest.flatten(specs)
@@ -48,6 +51,12 @@ class _Packing:
             (slice(end - size, end) if size <= _SMALL else None, shape, spec.dtype.as_numpy_dtype)
             for end, size, shape, spec in zip(ends, sizes, self._shapes, self._specs, strict=True)
         ]
+        self._wide = [
+            (place, spec.dtype.as_numpy_dtype)
+            for place, spec in enumerate(itertools.compress(self._specs, self._small))
+            if _is_wide(spec.dtype)
+        ]
+        self._is_wide = [_is_wide(spec.dtype) for spec in self._specs]
         vector = tf.TensorSpec([ends[-1]], tf.float64)
         self.packed_specs = [vector, *itertools.compress(self._specs, self._large)]
 
@@ -55,24 +64,37 @@ class _Packing:
         if (shapes := [leaf.shape for leaf in leaves]) != self._shapes:
             raise ValueError(f"arrays have the shapes {shapes} instead of {self._shapes}")
         small = list(itertools.compress(leaves, self._small)) or [()]
+        for place, dtype in self._wide:
+            small[place] = np.asarray(small[place], dtype).view(np.float64)
         vector = np.concatenate(small, axis=None, dtype=np.float64)
         return [vector, *itertools.compress(leaves, self._large)]
 
     def unpack_arrays(self, packed: Sequence[np.ndarray]) -> list[np.ndarray]:
         vector, large = packed[0], iter(packed[1:])
         return [
-            vector[part].reshape(shape).astype(dtype) if part else next(large)
-            for part, shape, dtype in self._places
+            (np.ndarray.view if is_wide else np.ndarray.astype)(vector[part].reshape(shape), dtype)  # type: ignore[operator]
+            if part
+            else next(large)
+            for (part, shape, dtype), is_wide in zip(self._places, self._is_wide, strict=True)
         ]
 
     def pack_tensors(self, leaves: Sequence[tf.Tensor]) -> list[tf.Tensor]:
-        small = itertools.compress(leaves, self._small)
-        parts = [tf.cast(tf.reshape(leaf, [-1]), tf.float64) for leaf in small] or [[]]
+        typed = (tf.cast(leaf, spec.dtype) for leaf, spec in zip(leaves, self._specs, strict=True))
+        small = itertools.compress(typed, self._small)
+        parts = [_convert(tf.reshape(leaf, [-1]), tf.float64) for leaf in small] or [[]]
         return [tf.concat(parts, 0), *itertools.compress(leaves, self._large)]
 
     def unpack_tensors(self, packed: Sequence[tf.Tensor]) -> list[tf.Tensor]:
         vector, large = packed[0], iter(packed[1:])
         return [
-            tf.cast(tf.reshape(vector[part], shape), dtype) if part else next(large)
+            _convert(tf.reshape(vector[part], shape), tf.as_dtype(dtype)) if part else next(large)
             for part, shape, dtype in self._places
         ]
+
+
+def _is_wide(dtype: tf.DType) -> bool:
+    return dtype.is_integer and dtype.size == 8
+
+
+def _convert(tensor: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
+    return (tf.bitcast if _is_wide(tensor.dtype) or _is_wide(dtype) else tf.cast)(tensor, dtype)

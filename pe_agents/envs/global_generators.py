@@ -9,13 +9,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
+_SCRATCH = random.Random()
+
 
 class OwnGenerators:
     """A context in which they are one copy's own. It must lie within `kept`."""
 
     def __init__(self, seed: int) -> None:
         self._numpy = np.random.MT19937(seed)
-        self._keep(random.Random(seed))
+        self._keep(random.Random(seed).getstate())
 
     def __enter__(self) -> None:
         np.random.set_bit_generator(self._numpy)
@@ -25,10 +27,13 @@ class OwnGenerators:
         # Reading the state costs as much as a step of CartPole, so one draw tests for a change.
         has_spare_gaussian = self._python[-1] is not None
         if random.random() != self._next_draw or has_spare_gaussian:
-            self._keep(random)  # type: ignore[arg-type]
+            version, (*words, position), spare = random.getstate()
+            self._keep((version, (*words, max(position - 2, 0)), spare))  # Before that draw.
 
-    def _keep(self, generator: random.Random) -> None:
-        self._python, self._next_draw = generator.getstate(), generator.random()
+    def _keep(self, state: tuple) -> None:
+        self._python = state
+        _SCRATCH.setstate(state)
+        self._next_draw = _SCRATCH.random()
 
 
 @contextlib.contextmanager

@@ -84,8 +84,11 @@ class TensorEnvironment(tf_environment.TFEnvironment, Environment, tf.Module, Ge
     def state(self) -> State:
         return self._read()[0]
 
-    def restart(self, seed: int) -> TimeStep:
+    def seed_games(self, seed: int) -> None:
         seeds.reseed(self.rng, seed, "environment")
+
+    def restart(self, seed: int) -> TimeStep:
+        self.seed_games(seed)
         return self.reset()
 
     def advance(self, action: tf.Tensor) -> Step:

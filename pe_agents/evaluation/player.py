@@ -10,7 +10,7 @@ import keras
 import tensorflow as tf
 
 from networks.torsos import is_image
-from pe_agents import devices, envs, runtime, seeds, xla
+from pe_agents import devices, envs, runtime, seeds, xla, xla_thread
 from pe_agents.agents import Algorithm, Exploration, Setup
 from pe_agents.agents.policies import ExportablePolicy
 from pe_agents.config import loading
@@ -46,6 +46,7 @@ class Player:
         self.experiment = experiment = Experiment()
         self.schedule = Schedule()
         self.evaluation = Evaluation()
+        resources.callback(xla_thread.release)
         resources.enter_context(runtime.exact_float32())
         resources.enter_context(xla.allowed(experiment.jit_compile is not False))
         self.device = devices.find(experiment.device or "CPU")

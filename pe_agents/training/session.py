@@ -63,7 +63,7 @@ def train(request: Request, root_dir: Path | None, quiet: bool) -> dict[str, Any
 def train_in(folder: RunFolder, request: Request, trainer: Trainer, quiet: bool) -> dict[str, Any]:
     say = terminal.printer(quiet)
     if not resuming.has_begun(folder):
-        trainer.try_export()
+        sharing.try_export_once(trainer.try_export)
     taken = (
         [] if folder.complete_checkpoints() or _is_finished(folder) else warm_start.apply(trainer)
     )

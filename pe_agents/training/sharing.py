@@ -1,9 +1,9 @@
 """Training many seeds in one process, which traces and compiles each config once."""
 
-import collections
 import contextlib
 import contextvars
-from collections.abc import Iterator
+import dataclasses
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import gin
@@ -11,15 +11,21 @@ import gin
 from pe_agents.config import bindings
 from pe_agents.programs import Shelf
 
-# For each config: its programs, and what tracing them has read from gin.
-_Memory = collections.defaultdict[tuple[str, ...], tuple[Shelf, dict[Any, Any]]]
-_MEMORY = contextvars.ContextVar[_Memory | None]("memory", default=None)
+
+@dataclasses.dataclass
+class _Config:
+    shelf: Shelf = dataclasses.field(default_factory=Shelf)
+    reads: dict[Any, Any] = dataclasses.field(default_factory=dict)  # From gin, in tracing too.
+    exports: bool = False
+
+
+_MEMORY = contextvars.ContextVar[dict[tuple[str, ...], _Config] | None]("memory", default=None)
 
 
 @contextlib.contextmanager
 def enabled() -> Iterator[None]:
     """Only for runs of our own parts, in which a seed sets nothing but variables."""
-    token = _MEMORY.set(collections.defaultdict(lambda: (Shelf(), {})))
+    token = _MEMORY.set({})
     try:
         yield
     finally:
@@ -29,11 +35,24 @@ def enabled() -> Iterator[None]:
 @contextlib.contextmanager
 def between_seeds(run: contextlib.ExitStack) -> Iterator[None]:
     """Around the assembly of the run that gin describes, which lasts as long as `run`."""
-    if (memory := _MEMORY.get()) is None:
-        yield
-        return
-    lines = gin.config_str().splitlines()
-    shelf, reads = memory[tuple(x for x in lines if not x.startswith("Experiment.seed = "))]
-    run.enter_context(shelf.in_use())
+    if config := _current():
+        run.enter_context(config.shelf.in_use())
     yield
-    bindings.pool_reads(reads)
+    if config:
+        bindings.pool_reads(config.reads)
+
+
+def try_export_once(attempt: Callable[[], None]) -> None:
+    """What one seed can export, all can."""
+    config = _current() or _Config()
+    if not config.exports:
+        attempt()
+        config.exports = True
+
+
+def _current() -> _Config | None:
+    if (memory := _MEMORY.get()) is None:
+        return None
+    lines = gin.config_str().splitlines()
+    key = tuple(line for line in lines if not line.startswith("Experiment.seed = "))
+    return memory.setdefault(key, _Config())

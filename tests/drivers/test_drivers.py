@@ -49,6 +49,7 @@ def test_one_call_a_tick_learns_what_separate_calls_do(gin_file):
         bindings += ["Experiment.num_envs = 8", "Schedule.target_period_steps = 32"]
         with session.prepared(Request.create(gin_file, bindings + ring)) as trainer:
             driver = make(trainer)
+            driver.policy.reseed(0)  # Building a driver draws its first heads.
             driver.restart(0)
             chunks = [driver.advance(np.array([0, 1, 0, 2, 1])) for _ in range(5)]
             assert driver.policy.env_steps == 200
@@ -56,7 +57,9 @@ def test_one_call_a_tick_learns_what_separate_calls_do(gin_file):
 
     ring = [helpers.RING] * gin_file.startswith("swarm")
     kind, *fused = train(lambda trainer: trainer.driver)
-    _, *separate = train(lambda x: HostedDriver(x.env, x.algorithm.collect_policy, x.algorithm))
+    _, *separate = train(
+        lambda x: HostedDriver(x.env, x.algorithm.collect_policy, x.algorithm, jit_compile=True)
+    )
     assert kind is FusedDriver
     for ours, theirs in zip(tf.nest.flatten(fused), tf.nest.flatten(separate), strict=True):
         np.testing.assert_allclose(ours, theirs, rtol=1e-3, atol=1e-5)
@@ -67,7 +70,7 @@ def test_arrays_cross_to_a_program_and_back_unchanged():
     arrays = [
         rng.integers(256, size=[2, 70, 70], dtype=np.uint8),
         np.array([[True], [False]]),
-        np.int64([-(2**50) - 1]),
+        np.int64([-(2**62) - 1, 1, -1, 2**63 - 1]),
         rng.normal(size=[3, 2]).astype(np.float32),
     ]
     specs = tuple(tf.TensorSpec(x.shape, x.dtype) for x in arrays)

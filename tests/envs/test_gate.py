@@ -1,6 +1,7 @@
 """Whatever an environment returns, a run is right or stops with the cause, in either mode."""
 
 import json
+import random
 import re
 
 import numpy as np
@@ -9,6 +10,7 @@ import tensorflow as tf
 
 import pe_agents
 from pe_agents import ConfigError, RunError, envs
+from pe_agents.envs import global_generators
 from pe_agents.evaluation import trained
 from tests import helpers, toy_envs  # noqa: F401 - registers its environments.
 
@@ -167,3 +169,15 @@ def test_any_space_is_played_by_its_export_or_refused_before_training(seed, tmp_
     served = helpers.serve(tmp_path / "run/policy", **inputs)
     np.testing.assert_array_equal(served["action"], action)
     np.testing.assert_allclose(served["q_values"], q_values, atol=0.02)
+
+
+def test_a_copy_that_seeds_random_draws_what_it_would_alone():
+    own, seen = global_generators.OwnGenerators(0), []
+    with global_generators.kept():
+        with own:
+            random.seed(5)
+        for step in range(1_000):
+            with own:
+                seen += [random.random() for _ in range(step % 3)]
+    alone = random.Random(5)
+    assert seen == [alone.random() for _ in seen]

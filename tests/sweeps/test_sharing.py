@@ -2,13 +2,14 @@
 
 import dataclasses
 import os
+import signal
 import sys
 import types
 
 import pytest
 
 import pe_agents
-from pe_agents import devices, programs, sweeps
+from pe_agents import devices, programs, signals, sweeps
 from pe_agents.config.request import Request
 from pe_agents.sweeps import executors
 from pe_agents.sweeps.job import Job
@@ -86,3 +87,12 @@ def test_a_ray_run_sees_only_the_gpus_that_it_was_given(given, seen, monkeypatch
     monkeypatch.setitem(sys.modules, "ray", types.SimpleNamespace(get_gpu_ids=lambda: given))
     job = Probe(Request.create("swarm/gym.gin"), tmp_path)
     assert executors._train_on_worker(job, 1, None) == seen
+
+
+def test_a_sweeps_echo_never_aborts_a_checkpoint_however_late_it_is_handled(monkeypatch):
+    monkeypatch.setenv(signals.PARENT_VARIABLE, str(os.getppid()))
+    monkeypatch.setattr(signals, "_ECHO_SECONDS", -1)
+    with signals.deferred() as check, pytest.raises(pe_agents.Interrupted, match="SIGINT"):
+        signals._RECEIVED.append(signal.SIGINT)
+        signal.raise_signal(signal.SIGTERM)
+        check()
