@@ -2,6 +2,7 @@
 
 import hashlib
 
+import numpy as np
 import tensorflow as tf
 
 
@@ -19,7 +20,7 @@ def generator(seed: int, *path: str | int) -> tf.random.Generator:
 
 def reseed(rng: tf.random.Generator, seed: int, *path: str | int) -> None:
     # A small seed would only set Philox's counter, and so shift one stream.
-    rng.reset_from_seed(int.from_bytes(_digest(seed, *path)[:24], "little"))
+    rng.state.assign(np.frombuffer(_digest(seed, *path)[:24], "<i8"))
 
 
 def _digest(seed: int, *path: str | int) -> bytes:

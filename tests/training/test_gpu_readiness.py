@@ -55,7 +55,9 @@ def traces(monkeypatch):
 
 def nodes(function):
     graph = function.graph.as_graph_def()
-    return [*graph.node, *(node for inner in graph.library.function for node in inner.node_def)]
+    # TensorFlow Probability's samplers carry a twin, which only a CPU without XLA is given.
+    inner = (f for f in graph.library.function if f.attr["api_preferred_device"].s != b"CPU")
+    return [*graph.node, *(node for function in inner for node in function.node_def)]
 
 
 @functools.cache
