@@ -1,7 +1,5 @@
 """The driver for environments written in TensorFlow."""
 
-import functools
-
 import numpy as np
 import tensorflow as tf
 from tf_agents.policies import TFPolicy
@@ -33,11 +31,13 @@ class CompiledDriver(Driver):
         # The shapes are fixed and the tick count is a tensor, so this compiles only once.
         specs = (tf.TensorSpec([self.max_ticks], tf.int64), tf.TensorSpec([], tf.int64))
         self._playing = Program(self._play, *specs, jit_compile=xla.is_allowed())
+        # Evaluations restart often, and drawing their games op by op would be a fifth of them.
+        restarts_often = algorithm is None and type(env).restart is TensorEnvironment.restart
+        self._resetting = Program(env.reset, jit_compile=False) if restarts_often else None
 
     def restart(self, seed: int) -> None:
         super().restart(seed)
-        # Evaluations restart often, and drawing their games op by op would be a fifth of them.
-        if self.algorithm is None and type(self.env).restart is TensorEnvironment.restart:
+        if self._resetting:
             self.env.seed_games(seed)
             self._resetting.run_flat([])
         else:
@@ -58,10 +58,6 @@ class CompiledDriver(Driver):
 
     def state(self) -> State:
         return {**super().state(), "totals": self.totals}
-
-    @functools.cached_property
-    def _resetting(self) -> Program:
-        return Program(self.env.reset, jit_compile=False)
 
     def _play(self, updates: tf.Tensor, ticks: tf.Tensor) -> list[tf.Tensor]:
         def tick(index: tf.Tensor, records: list[tf.TensorArray]) -> tuple:

@@ -77,7 +77,7 @@ def test_no_config_is_left_out():
     included |= {"explore/deep_sea.gin"}  # See test_ingredients.py.
     included |= {f"agents/{name}.gin" for name in ACTING_RULES}
     sweeps = {name for name in shipped if name.startswith("sweeps/")}  # See test_planning.py.
-    assert shipped - included - sweeps == {name for files, *_ in RUNS for name in files}
+    assert shipped - sweeps == included | {name for files, *_ in RUNS for name in files}
 
 
 @pytest.mark.parametrize(
