@@ -12,12 +12,17 @@ from launch import baseline_flags, cli
 
 OUTPUT = flags.DEFINE_string("output", None, "The report's folder.", required=True)
 METRIC = flags.DEFINE_string("metric", "eval_return", "A column of metrics.csv.")
+PUBLISHED = flags.DEFINE_string("published", None, "A CSV file of Atari games and agents' scores.")
 flags.adopt_module_key_flags(baseline_flags)
 
 
 def main(*runs: str) -> None:
     for warning in pe_agents.report(
-        runs, OUTPUT.value, metric=METRIC.value, baselines=baseline_flags.baselines()
+        runs,
+        OUTPUT.value,
+        metric=METRIC.value,
+        baselines=baseline_flags.baselines(),
+        published=PUBLISHED.value,
     ):
         print(f"warning: {warning}", file=sys.stderr)
     print(f"Report: {OUTPUT.value}/report.md")

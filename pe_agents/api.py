@@ -237,10 +237,12 @@ def report(
     *,
     metric: str = "eval_return",
     baselines: "Mapping[str, Baseline] | None" = None,
+    published: PathLike | None = None,
 ) -> list[str]:
     """Writes plots and tables of all runs under `runs` to the folder `output`.
 
     `baselines` are as for `evaluate`. Each plays every environment, and is drawn as a line.
+    `published` is a CSV file of Atari scores, with a row for each game and a column for each agent.
 
     Returns:
         The report's warnings, such as missing seeds and unequal budgets.
@@ -255,4 +257,5 @@ def report(
         return {name: float(played[name][score].mean()) for name in baselines or ()}
 
     paths = [Path(path) for path in as_strings(runs)]
-    return reports.write(paths, Path(output), metric, levels if baselines else None)
+    theirs = None if published is None else Path(published)
+    return reports.write(paths, Path(output), metric, levels if baselines else None, theirs)

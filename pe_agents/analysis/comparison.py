@@ -9,8 +9,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from pe_agents.analysis import statistics
+from pe_agents.analysis import published, statistics
 from pe_agents.analysis.runs import Run
+from pe_agents.errors import ConfigError
 
 _GROUP = ["agent", "environment"]
 _FEW_SEEDS = 5
@@ -18,7 +19,7 @@ _FEW_SEEDS = 5
 
 @dataclasses.dataclass(frozen=True)
 class Comparison:
-    """Every table but `runs` has the columns `value`, `low` and `high`."""
+    """Every table but `runs` and `profiles` has the columns `value`, `low` and `high`."""
 
     metric: str
     scale: str  # What the scores behind `aggregates` are.
@@ -27,6 +28,7 @@ class Comparison:
     scores: pd.DataFrame  # agent, environment, measure
     aggregates: pd.DataFrame  # agent
     improvement: pd.DataFrame  # agent, over
+    profiles: pd.DataFrame  # agent, score, and the share of runs above it
     warnings: list[str]
 
     @property
@@ -34,7 +36,8 @@ class Comparison:
         return self.runs.dropna(subset="solved")
 
 
-def compare(runs: Sequence[Run], metric: str) -> Comparison:
+def compare(runs: Sequence[Run], metric: str, theirs: pd.DataFrame | None = None) -> Comparison:
+    """`theirs` are published scores, which join the aggregates and profiles."""
     table = pd.DataFrame(
         {
             "agent": run.agent,
@@ -64,8 +67,15 @@ def compare(runs: Sequence[Run], metric: str) -> Comparison:
         agent: [scores.to_numpy() for _, scores in rows.groupby("environment")["score"]]
         for agent, rows in comparable.groupby("agent")
     }
-    estimate = list(statistics.Estimate._fields)
-    aggregates = [(agent, *statistics.interquartile_mean(x)) for agent, x in strata.items()]
+    others = {}
+    if theirs is not None:
+        if not shared or set(shared) - references.keys():
+            raise ConfigError("published scores go only beside returns on Atari games")
+        rows = published.as_runs(theirs, shared)
+        by_agent = _normalised(rows, bounds).groupby(rows["agent"])
+        others = {agent: list(scores.to_numpy()[:, None]) for agent, scores in by_agent}
+    estimate, everyone = list(statistics.Estimate._fields), strata | others
+    aggregates = [(agent, *statistics.interquartile_mean(x)) for agent, x in everyone.items()]
     improvement = []
     for a, b in itertools.combinations(strata, 2):
         chance, low, high = statistics.probability_of_improvement(strata[a], strata[b])
@@ -78,8 +88,17 @@ def compare(runs: Sequence[Run], metric: str) -> Comparison:
         pd.DataFrame(_scores(table), columns=[*_GROUP, "measure", "seeds", *estimate]),
         pd.DataFrame(aggregates, columns=["agent", *estimate]),
         pd.DataFrame(sorted(improvement), columns=["agent", "over", *estimate]),
+        pd.DataFrame(_profiles(everyone), columns=["agent", "score", "share"]),
         [*_different_tasks(runs), *_missing_seeds(table), *_caveats(table, shared, stopped_early)],
     )
+
+
+def _profiles(strata: dict[str, list[np.ndarray]]) -> Iterator[tuple[str, float, float]]:
+    """Performance profiles (Agarwal et al. 2021), in which each environment weighs the same."""
+    for agent, scores in strata.items():
+        levels = np.unique(np.concatenate(scores))
+        shares = [1 - np.searchsorted(np.sort(x), levels, "right") / len(x) for x in scores]
+        yield from ((agent, *point) for point in zip(levels, np.mean(shares, axis=0), strict=True))
 
 
 def _atari_references(environments: Iterable[str]) -> dict[str, tuple[float, float]]:

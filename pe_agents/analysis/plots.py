@@ -88,6 +88,15 @@ def solving(runs: pd.DataFrame, agents: Sequence[str], path: Path) -> None:
     _panels(runs, agents, draw, ("Training episodes", "Share of seeds solved", note), path)
 
 
+def profiles(table: pd.DataFrame, agents: Sequence[str], title: str, path: Path) -> None:
+    def draw(axes: Axes, own: pd.DataFrame, style: dict[str, Any]) -> None:
+        scores = [min(table["score"].min(), 0), *own["score"]]
+        axes.step(scores, [1, *own["share"]], where="post", **style)
+
+    titles = (title, "Share of runs above it", "A line that is higher everywhere is better")
+    _panels(table.assign(environment=""), agents, draw, titles, path, counts=False)
+
+
 def _panels(
     table: pd.DataFrame,
     agents: Sequence[str],
@@ -95,8 +104,9 @@ def _panels(
     titles: tuple[str, str, str],
     path: Path,
     baselines: Baselines | None = None,
+    counts: bool = True,
 ) -> None:
-    """Calls `draw` with each agent's rows, on its environment's panel."""
+    """Calls `draw` with each agent's rows, on its environment's panel. `counts` is for x."""
     x_title, y_title, note = titles
     panels = table.groupby("environment")
     columns = math.ceil(math.sqrt(len(panels))) if len(panels) > 3 else len(panels)
@@ -118,10 +128,11 @@ def _panels(
                 axes.axhline(level, color="0.35", linewidth=0.8)
                 place: dict[str, Any] = {"xycoords": ("axes fraction", "data"), "va": "bottom"}
                 axes.annotate(label(name), (0.01, level), **place, color="0.35", fontsize=8)
-            axes.set_xlim(left=0)
             axes.set_title(label(environment, 28))
             axes.xaxis.set_major_locator(ticker.MaxNLocator(max(8 // columns, 3) + 1))
-            axes.xaxis.set_major_formatter(ticker.EngFormatter(sep=""))
+            if counts:
+                axes.set_xlim(left=0)
+                axes.xaxis.set_major_formatter(ticker.EngFormatter(sep=""))
             if index + columns >= len(panels):
                 axes.set_xlabel(x_title)
             if index % columns == 0:

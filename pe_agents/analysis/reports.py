@@ -5,14 +5,14 @@ from pathlib import Path
 
 import pandas as pd
 
-from pe_agents.analysis import comparison, plots, runs, tables
+from pe_agents.analysis import comparison, plots, published, runs, tables
 from pe_agents.analysis.comparison import Comparison
 from pe_agents.errors import ConfigError
 
 _HEADING = "# pe-agents report"
 _MOST_PAIRS_DRAWN = 100
-_TABLES = ("runs", "curves", "scores", "aggregates", "improvement")
-_FIGURES = ("curves", "aggregates", "improvement", "solving")
+_TABLES = ("runs", "curves", "scores", "aggregates", "improvement", "profiles")
+_FIGURES = ("curves", "aggregates", "improvement", "solving", "profiles")
 _FILES = (
     "report.md",
     "tables.tex",
@@ -26,13 +26,16 @@ def write(
     output: Path,
     metric: str,
     baselines_of: Callable[[Path], dict[str, float]] | None = None,
+    published_scores: Path | None = None,
 ) -> list[str]:
     """`baselines_of` gives each baseline's value of the metric, in a run's environment."""
     loaded, problems = runs.load(paths, metric)
     examples = {run.environment: run.path for run in reversed(loaded)}
     baselines = {name: baselines_of(run) for name, run in examples.items() if baselines_of}
     left_out = [f"Left out: {problem}." for problem in problems]
-    result = comparison.compare(loaded, metric)
+    result = comparison.compare(
+        loaded, metric, published_scores and published.read(published_scores)
+    )
     warnings = [tables.printable(warning) for warning in (*left_out, *result.warnings)]
     try:
         _clear(output)
@@ -72,6 +75,8 @@ def _write_text(
         markdown += [f"## {title}", tables.markdown_text(caption), tables.markdown(table)]
         markdown += [f"![{title}]({figure}.png)"] if figure else []
         latex.append(tables.latex(table, caption))
+    if _has_profiles(result):
+        markdown += ["## Performance profiles", "![Performance profiles](profiles.png)"]
     (output / "report.md").write_text("\n\n".join(markdown) + "\n", encoding="utf-8")
     (output / "tables.tex").write_text("\n\n".join(latex) + "\n", encoding="utf-8")
 
@@ -112,16 +117,25 @@ def _sections(result: Comparison) -> Iterator[tuple[str, str, pd.DataFrame, str 
         yield "Probability of improvement", caption, table, "improvement"
 
 
+def _has_profiles(result: Comparison) -> bool:
+    return len(result.profiles) > 0 and result.runs["environment"].nunique() > 1
+
+
 def _grid(estimates: pd.DataFrame, rows: str, columns: str) -> pd.DataFrame:
     cells = estimates.assign(text=tables.with_intervals(estimates))
     return cells.pivot(index=rows, columns=columns, values="text").rename_axis(rows.capitalize())
 
 
 def _draw(result: Comparison, baselines: plots.Baselines, output: Path) -> None:
-    agents = list(result.runs["agent"].unique())
+    agents = list(dict.fromkeys([*result.runs["agent"], *result.aggregates["agent"]]))
+    if _has_profiles(result):
+        title = plots.in_words(result.scale).capitalize()
+        plots.profiles(result.profiles, agents, title, output / "profiles.png")
     plots.learning_curves(result.curves, result.metric, output / "curves.png", baselines)
     if len(result.runs_with_goal):
-        plots.solving(result.runs_with_goal, agents, output / "solving.png")
+        plots.solving(
+            result.runs_with_goal, list(result.runs["agent"].unique()), output / "solving.png"
+        )
     if len(ranked := result.aggregates.sort_values("value", ascending=False, kind="stable")):
         title = f"Interquartile mean of the {plots.in_words(result.scale)}"
         plots.intervals(ranked, ranked["agent"], agents, title, output / "aggregates.png")

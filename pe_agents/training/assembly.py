@@ -17,6 +17,8 @@ from pe_agents.evaluation.player import Player
 from pe_agents.evaluation.scoring import Evaluator
 from pe_agents.replay import Layout, Replay, ReverbReplay, RingReplay, reverb_replay
 
+_SHORT_CHUNK_STEPS = 32
+
 
 class Trainer(Player):
     """A whole run, built and traced but not started."""
@@ -67,7 +69,11 @@ class Trainer(Player):
     def _driver(self, request: Request) -> Driver:
         if not self.experiment.remote_actors:
             parts = (self.env, self.algorithm.collect_policy, self.algorithm)
-            return make_driver(*parts, self.schedule.chunk_steps, self.jit_compile)
+            chunk_steps = self.schedule.chunk_steps
+            ends_early = self.experiment.episodes or self.experiment.stop_when_solved
+            if ends_early and not self.has_compiled_env:  # It plays on to the end of a chunk.
+                chunk_steps = chunk_steps or _SHORT_CHUNK_STEPS
+            return make_driver(*parts, chunk_steps, self.jit_compile)
 
         self.require_hosted()
         if request.port is None:

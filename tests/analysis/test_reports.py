@@ -138,3 +138,27 @@ def test_runs_that_stop_once_solved(tmp_path):
     assert (episodes["low"], episodes["value"]) == (1, 30)
     assert "| Sea | 2 of 3 |" in (tmp_path / "report/report.md").read_text()
     assert matplotlib.image.imread(tmp_path / "report/solving.png").std() > 0
+
+
+def test_published_scores_stand_in_the_aggregates_and_profiles(tmp_path):
+    # Random play and a human score -20.7 and 14.6 at Pong, and 307.3 and 6,951.6 at Ms. Pac-Man.
+    for seed, pong in enumerate([14.6, -20.7]):
+        write_run(tmp_path, "Ours", "ALE/Pong-v5", seed, [(0, -21), (9, pong)])
+    write_run(tmp_path, "Ours", "ALE/MsPacman-v5", 0, [(0, 0), (9, 6951.6)])
+    (theirs := tmp_path / "theirs.csv").write_text(
+        "game,SPR\nMs. Pacman,307.3\npong,-3.05\nAlien,1\n"
+    )
+    report(tmp_path, published=theirs)
+    aggregates = table(tmp_path, "aggregates").set_index("agent")["value"]
+    assert aggregates["SPR (published)"] == pytest.approx(0.25)
+    profiles = table(tmp_path, "profiles").round(6).to_numpy().tolist()
+    assert profiles[:2] == [["Ours", 0, 0.75], ["Ours", 1, 0]]
+    assert [row[1:] for row in profiles[2:]] == [[0, 0.5], [0.5, 0]]
+    assert [x > 100 for x in helpers.colours(tmp_path / "report/profiles.png")] == [
+        True,
+        True,
+        False,
+    ]
+    theirs.write_text("game,SPR\nPong,1\n")
+    with pytest.raises(ConfigError, match="lack ALE/MsPacman-v5"):
+        report(tmp_path, published=theirs)

@@ -61,7 +61,7 @@ def test_an_interrupted_sweep_resumes_and_gives_a_full_report(executor, seeds, s
     runs = pd.read_csv(tmp_path / "report/runs.csv")
     assert runs["env_steps"].tolist() == [steps] * 2 * seeds**2
     assert set(runs["agent"]) == {"Bootstrapped", "Double"}
-    assert len(list((tmp_path / "report").glob("*.png"))) == 3
+    assert len(list((tmp_path / "report").glob("*.png"))) == 2 + seeds
 
 
 def test_a_failed_run_stops_no_other(tmp_path):
