@@ -21,7 +21,7 @@ class HostProgram:
     def __init__(
         self, function: Callable[..., Any], inputs: tuple, outputs: Any, jit_compile: bool
     ) -> None:
-        self._inputs, self._outputs = _Packing(inputs), _Packing(outputs)
+        self._inputs, self._outputs = _Bundle(inputs), _Bundle(outputs)
 
         def packed(*tensors: tf.Tensor) -> list[tf.Tensor]:
             arguments = tf.nest.pack_sequence_as(inputs, self._inputs.unpack_tensors(tensors))
@@ -34,7 +34,7 @@ class HostProgram:
         return self._outputs.unpack_arrays([result.numpy() for result in results])
 
 
-class _Packing:
+class _Bundle:
     """The small leaves of a nest as one float64 vector, followed by the others.
 
     Integers of 64 bits travel as their bits, since float64 would round them.

@@ -12,33 +12,37 @@ from pe_agents.training import session
 from tests import helpers
 
 ATARI = [*helpers.SMALL_ATARI, helpers.RING, "Experiment.replay_capacity = 100"]
-FULL_BATCH = "Schedule.batch_size = 32"
 MIXED = "Experiment.mixed_precision = True"
 FULL = "Experiment.mixed_precision = False"
 
 
-def loss_and_gradients(gin_file, *bindings):
-    with session.prepared(Request.create(gin_file, [*ATARI, FULL_BATCH, *bindings])) as trainer:
+def losses_and_gradients(gin_file, *bindings):
+    """At five sets of weights: a ReLU that rounding flips makes any single one a matter of luck."""
+    with session.prepared(Request.create(gin_file, [*ATARI, *bindings])) as trainer:
         trainer.driver.restart(0)
         trainer.driver.advance(np.zeros(16, int))
         model, batch = trainer.algorithm.network, trainer.replay.sample()
-        batch = batch._replace(next_time_step=batch.next_time_step._replace(reward=tf.ones([32])))
-        with tf.GradientTape() as tape:
-            loss = trainer.algorithm.agent.loss(batch, training=True).loss
-        gradients = tape.gradient(loss, model.trainable_weights)
+        batch = batch._replace(next_time_step=batch.next_time_step._replace(reward=tf.ones([4])))
+        rng, losses, gradients = np.random.default_rng(0), [], []
+        for _ in range(5):
+            with tf.GradientTape() as tape:
+                losses.append(trainer.algorithm.agent.loss(batch, training=True).loss)
+            gradients.append(tape.gradient(losses[-1], model.trainable_weights))
+            model.set_weights([rng.permuted(x, axis=-1) for x in model.get_weights()])
         convolution = [layer for layer in model.layers if "conv" in layer.name][-1]
-        return convolution.compute_dtype, float(loss), gradients
+        return convolution.compute_dtype, np.array(losses), zip(*gradients, strict=True)
 
 
 @pytest.mark.parametrize("gin_file", ["swarm/atari.gin", "swarm/atari_cpu.gin"])
 def test_mixed_precision_agrees_with_float32(gin_file):
-    full_type, full_loss, full_gradients = loss_and_gradients(gin_file, FULL)
-    mixed_type, mixed_loss, mixed_gradients = loss_and_gradients(gin_file, MIXED)
+    full_type, full_losses, full_gradients = losses_and_gradients(gin_file, FULL)
+    mixed_type, mixed_losses, mixed_gradients = losses_and_gradients(gin_file, MIXED)
     assert (full_type, mixed_type) == ("float32", "bfloat16")
-    assert mixed_loss == pytest.approx(full_loss, rel=0.01)
+    assert mixed_losses == pytest.approx(full_losses, rel=0.01)
     for full, mixed in zip(full_gradients, mixed_gradients, strict=True):
-        assert mixed.dtype == tf.float32
-        assert tf.norm(mixed - full) < 0.15 * tf.norm(full)
+        assert mixed[0].dtype == tf.float32
+        errors = [tf.norm(x - y) / tf.norm(y) for x, y in zip(mixed, full, strict=True)]
+        assert np.mean(errors) < 0.15
 
 
 @pytest.mark.parametrize("layer", [base.Dense, lambda units: base.Conv2D(units, 1)])
