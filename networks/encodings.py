@@ -37,6 +37,32 @@ class ScaleByBounds(Layer):
 
 
 @serializable
+class CountFrom(keras.layers.Layer):
+    """Subtracts `first`. Keras does not reliably save an operation that is in no layer."""
+
+    def __init__(self, first: Any, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.first = first
+
+    def call(self, inputs: tf.Tensor) -> tf.Tensor:
+        return inputs - tf.constant(np.array(self.first), inputs.dtype)
+
+
+@serializable
+class OneHot(keras.layers.Layer):
+    """On a new last axis. XLA would compile Keras' `CategoryEncoding` anew for every batch."""
+
+    def __init__(self, depth: int, clips: bool = False, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.depth, self.clips = depth, clips
+
+    def call(self, inputs: tf.Tensor) -> tf.Tensor:
+        if self.clips:
+            inputs = tf.clip_by_value(tf.cast(inputs, tf.int32), 0, self.depth - 1)
+        return tf.one_hot(inputs, self.depth)
+
+
+@serializable
 class FourierFeatures(Layer):
     """For each feature x: itself, then sin and cos of 2^k π (x + 1) / 2 for k < `frequencies`.
 

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from networks.base import chain, dense, hidden_layers, normalized
-from networks.encodings import FourierFeatures, ScaleByBounds
+from networks.encodings import CountFrom, FourierFeatures, OneHot, ScaleByBounds
 from networks.equivariant import AttentionBlock, Individual, IndividualPooling
 from networks.heads import ScaleGradient, separate_heads
 from networks.set_layers import ElementActions, ElementCounts, Summary, Union
@@ -141,7 +141,7 @@ def _numbers(
     low, high = (np.broadcast_to(bound, spec.shape) for bound in bounds(spec))
     low, high = np.ravel(low.min(axis)), np.ravel(high.max(axis))
     if is_categorical(spec):
-        categories = tf.one_hot(x - low.astype(int).tolist(), int(np.max(high - low)) + 1)
+        categories = OneHot(int(np.max(high - low)) + 1)(CountFrom(low.astype(int).tolist())(x))
         return keras.layers.Reshape([-1, np.prod(categories.shape[2:])])(categories)
     is_bounded = (low < high) & (high - low < UNBOUNDED)
     x = ScaleByBounds(

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import keras
 import tensorflow as tf
 
+from networks.encodings import CountFrom
 from networks.heads import separate_heads
 
 
@@ -29,9 +30,10 @@ def lookup_network(
     def look_up(width: int, activation: str) -> tf.Tensor:
         # One input is active, so the fan-in is 1 however many states there are.
         initializer = keras.initializers.RandomUniform(-1, 1)
-        rows = keras.layers.Embedding(last - first + 1, width, initializer)(inputs - first)
+        rows = keras.layers.Embedding(last - first + 1, width, initializer)(states)
         return keras.layers.Activation(activation)(rows)
 
     inputs = keras.Input([], dtype=observation_spec.dtype)
+    states = CountFrom(first)(inputs)
     q_values = separate_heads(look_up, num_heads, units, num_actions, dueling, layer_norm)
     return keras.Model(inputs, q_values, name="lookup_network")

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from networks.base import Conv2D, chain, dense, fan_in_uniform, hidden_layers, serializable
-from networks.encodings import FourierFeatures
+from networks.encodings import CountFrom, FourierFeatures, OneHot
 
 # (filters, kernel size, stride) of each convolution.
 NATURE_CONVOLUTIONS = ((32, 8, 4), (64, 4, 2), (64, 3, 1))  # Mnih et al. 2015.
@@ -71,7 +71,7 @@ def grid_torso(
     """
     if not spec.dtype.is_integer:
         raise ValueError(f"grid_torso needs whole numbers, not {spec.dtype.name}")
-    x = tf.one_hot(tf.clip_by_value(tf.cast(x, tf.int32), 0, categories - 1), categories)
+    x = OneHot(categories, clips=True)(x)
     return chain(x, [keras.layers.Flatten(), *hidden_layers(dense, units, "relu", layer_norm)])
 
 
@@ -85,8 +85,7 @@ def is_categorical(spec: tf.TensorSpec) -> bool:
 def one_hots(x: tf.Tensor, spec: tf.TensorSpec) -> tf.Tensor:
     """On a new last axis, as wide as the largest number of categories."""
     low, high = bounds(spec)
-    # Not Keras' CategoryEncoding, which XLA compiles anew for every batch.
-    return tf.one_hot(x - low.astype(int).tolist(), int(np.max(high - low)) + 1)
+    return chain(x, [CountFrom(low.astype(int).tolist()), OneHot(int(np.max(high - low)) + 1)])
 
 
 @serializable

@@ -15,3 +15,12 @@ def _clean_gin():
     gin.clear_config()
     gc.collect()
     gc.freeze()  # What TensorFlow keeps of one test must not slow the next one's collections.
+
+
+@pytest.fixture
+def shared_programs():
+    """For a test that trains one config of our own parts several times."""
+    from pe_agents.training import sharing
+
+    with sharing.enabled():
+        yield

@@ -9,7 +9,7 @@ from tf_agents.typing import types
 from pe_agents.config import loading
 from pe_agents.config.request import Request
 from pe_agents.drivers.hosted import checked_step
-from pe_agents.envs import Environment
+from pe_agents.envs import Environment, TensorEnvironment
 from pe_agents.envs.random_play import random_actions
 from pe_agents.errors import ConfigError, EnvironmentFault
 from pe_agents.evaluation.player import UNUSED_MASKS
@@ -64,6 +64,8 @@ def describe(request: Request) -> str:
 
 def _play_at_random(env: Environment) -> types.NestedArray:
     """Checks what the environment returns, and gives back the first one's observations."""
+    if isinstance(env, TensorEnvironment):  # Op by op, its steps would take ten seconds.
+        env.advance = tf.function(env.advance, autograph=False)  # type: ignore[method-assign]
     time_step, rng = env.restart(0), np.random.default_rng(0)
     seen = []
     for step in range(1, _TRIAL_STEPS + 1):

@@ -19,6 +19,7 @@ class _Config:
     exports: bool = False
 
 
+_IN_NO_PROGRAM = ("Experiment.seed = ", "Experiment.steps = ")
 _MEMORY = contextvars.ContextVar[dict[tuple[str, ...], _Config] | None]("memory", default=None)
 
 
@@ -54,5 +55,5 @@ def _current() -> _Config | None:
     if (memory := _MEMORY.get()) is None:
         return None
     lines = gin.config_str().splitlines()
-    key = tuple(line for line in lines if not line.startswith("Experiment.seed = "))
+    key = tuple(line for line in lines if not line.startswith(_IN_NO_PROGRAM))
     return memory.setdefault(key, _Config())

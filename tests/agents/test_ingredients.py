@@ -134,6 +134,7 @@ def test_brightness_varies_by_the_image_and_does_not_wrap_around():
     assert seen[..., 0].std() == pytest.approx(4.8, abs=0.4)
 
 
+@pytest.mark.usefixtures("shared_programs")
 def test_all_of_them_train_under_the_cover_resume_and_export_the_same_outputs(tmp_path):
     bindings = [
         *helpers.SMALL_ATARI,
@@ -157,6 +158,7 @@ def test_all_of_them_train_under_the_cover_resume_and_export_the_same_outputs(tm
     assert {name: x.shape for name, x in outputs.items()} == {"action": (2,), "q_values": (2, 5, 6)}
 
 
+@pytest.mark.usefixtures("shared_programs")
 def test_a_committee_run_resumes_exactly(tmp_path):
     files = ["explore/deep_sea.gin", "agents/chamberlin_courant.gin"]
     for name, stops in (("whole", [200]), ("broken", [93, 200])):

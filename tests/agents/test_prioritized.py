@@ -47,6 +47,7 @@ def test_changed_losses_keep_their_errors():
     assert Losses(1, 2, 3, td_errors=4)._replace(per_head=5).td_errors == 4
 
 
+@pytest.mark.usefixtures("shared_programs")
 def test_a_compiled_swarm_resumes_with_its_priorities(tmp_path):
     def train(folder, steps):
         bindings = ["ensemble_dqn.num_heads = 3", "Experiment.replay_capacity = 50"]

@@ -43,10 +43,10 @@ def logged_steps(folder):
     return int(rows[-1]["env_steps"] or 0) if rows else 0
 
 
+@pytest.mark.usefixtures("shared_programs")
 def test_a_bandit_run_stopped_five_times_ends_like_an_unbroken_one(tmp_path):
     broken, unbroken = tmp_path / "broken", tmp_path / "unbroken"
-    bindings = ["Evaluation.every_steps = 10_000", "individual_network.units = [15]"]
-    config = ("bandit/pe_individual.gin", bindings)
+    config = ("bandit/pe_pooling.gin", ["Evaluation.every_steps = 10_000"])
     arguments = [f"--gin_file={config[0]}", *helpers.flags(config[1]), "--steps=200000"]
 
     def start(seconds_between_checkpoints, steps_to_wait_for, **options):
@@ -95,6 +95,7 @@ def test_a_bandit_run_stopped_five_times_ends_like_an_unbroken_one(tmp_path):
     assert not list(broken.rglob("*.partial"))
 
 
+@pytest.mark.usefixtures("shared_programs")
 def test_q_lambda_on_the_bandit_killed_and_resumed_ends_like_an_unbroken_run(tmp_path):
     bindings = [
         "Experiment.environment = @BernoulliBandit",

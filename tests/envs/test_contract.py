@@ -29,6 +29,8 @@ ENVIRONMENTS = {
 @pytest.fixture(params=ENVIRONMENTS)
 def env(request):
     env = ENVIRONMENTS[request.param]()
+    if isinstance(env, envs.TensorEnvironment):
+        env.advance = tf.function(env.advance, autograph=False)
     yield env
     env.close()
 

@@ -21,6 +21,7 @@ def test_bsuites_rule_whatever_the_chunks(found, solved, chunks):
     assert progress.episodes_to_solve == solved
 
 
+@pytest.mark.usefixtures("shared_programs")
 def test_a_run_stops_once_solved_and_can_go_on(tmp_path):
     def train(*bindings):
         bindings = [*SMALL, *bindings]

@@ -143,7 +143,7 @@ def test_no_score_or_allocation_is_computed_in_tf32(monkeypatch):
         return original(*arguments)
 
     uses = [
-        lambda: pe_agents.evaluate("pe_individual", episodes=2),
+        lambda: pe_agents.evaluate("pe_individual", "Evaluation.yardsticks = None", episodes=2),
         lambda: ab_tests.allocate([100, 100], [5, 9], remaining=1000, batch=100),
         lambda: packing.pack([42, 69, 67, 57], 150),
     ]

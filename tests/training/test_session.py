@@ -78,6 +78,7 @@ def test_the_run_folder(finished):
         assert scalars[f"train/{name}"][-1] == 400
 
 
+@pytest.mark.usefixtures("shared_programs")
 def test_stopping_halfway_changes_nothing_and_the_seed_does(finished, tmp_path):
     train(tmp_path / "halves", steps=200)
     halfway = helpers.weights(tmp_path / "halves")
