@@ -41,6 +41,7 @@ def test_the_figures_sweeps(names, runs, steps):
     ("name", "runs"),
     [
         ("bandit_ablation", 12),
+        ("bsuite_deep_sea", 21),
         ("deep_sea", 80),
         ("deep_sea_tuning", 144),
         ("deep_sea_cover", 160),
