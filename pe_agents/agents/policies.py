@@ -170,7 +170,7 @@ class EvaluationPolicy(ExportablePolicy):
     def _action(self, time_step: TimeStep, policy_state: Any, seed: Any = None) -> PolicyStep:
         action, q_values = self.decide(time_step.observation)
         self.watch(self.rule, q_values[:, :1], action[:, None])
-        if self._epsilon:
+        if tf.is_tensor(self._epsilon) or self._epsilon:
             action = self._explore(q_values, is_chosen(action, q_values), self._epsilon)
         action = tf.cast(action, self.action_spec.dtype)
         return PolicyStep(action, policy_state)

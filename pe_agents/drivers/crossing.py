@@ -1,8 +1,7 @@
 """Calling a program from the host, once for every step of the environments."""
 
-import itertools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -34,67 +33,64 @@ class HostProgram:
         return self._outputs.unpack_arrays([result.numpy() for result in results])
 
 
-class _Bundle:
-    """The small leaves of a nest as one float64 vector, followed by the others.
+class _Leaf(NamedTuple):
+    shape: tuple[int, ...]
+    dtype: type
+    part: slice | None  # Of the vector. A large leaf has none.
+    is_wide: bool  # An integer of 64 bits, which float64 would round, travels as its bits.
 
-    Integers of 64 bits travel as their bits, since float64 would round them.
-    """
+
+class _Bundle:
+    """The small leaves of a nest as one float64 vector, followed by the others."""
 
     def __init__(self, specs: Any) -> None:
-        self._specs = tf.nest.flatten(specs)
-        self._shapes = [tuple(spec.shape) for spec in self._specs]
-        sizes = [spec.shape.num_elements() for spec in self._specs]
-        self._small = [size <= _SMALL for size in sizes]
-        self._large = [not is_small for is_small in self._small]
-        ends = np.cumsum(np.multiply(sizes, self._small)).tolist()
-        self._places = [
-            (slice(end - size, end) if size <= _SMALL else None, shape, spec.dtype.as_numpy_dtype)
-            for end, size, shape, spec in zip(ends, sizes, self._shapes, self._specs, strict=True)
-        ]
-        self._wide = [
-            (place, spec.dtype.as_numpy_dtype)
-            for place, spec in enumerate(itertools.compress(self._specs, self._small))
-            if _is_wide(spec.dtype)
-        ]
-        self._is_wide = [_is_wide(spec.dtype) for spec in self._specs]
-        vector = tf.TensorSpec([ends[-1]], tf.float64)
-        self.packed_specs = [vector, *itertools.compress(self._specs, self._large)]
+        self._leaves: list[_Leaf] = []
+        large, end = [], 0
+        for spec in tf.nest.flatten(specs):
+            size, part = spec.shape.num_elements(), None
+            if size <= _SMALL:
+                part = slice(end, end := end + size)
+            else:
+                large.append(spec)
+            is_wide = spec.dtype.is_integer and spec.dtype.size == 8
+            self._leaves.append(_Leaf(tuple(spec.shape), spec.dtype.as_numpy_dtype, part, is_wide))
+        self.packed_specs = [tf.TensorSpec([end], tf.float64), *large]
 
-    def pack_arrays(self, leaves: Sequence[Any]) -> list[np.ndarray]:
-        if (shapes := [leaf.shape for leaf in leaves]) != self._shapes:
-            raise ValueError(f"arrays have the shapes {shapes} instead of {self._shapes}")
-        small = list(itertools.compress(leaves, self._small)) or [()]
-        for place, dtype in self._wide:
-            small[place] = np.asarray(small[place], dtype).view(np.float64)
-        vector = np.concatenate(small, axis=None, dtype=np.float64)
-        return [vector, *itertools.compress(leaves, self._large)]
+    def pack_arrays(self, arrays: Sequence[Any]) -> list[np.ndarray]:
+        small, large = [], []
+        for array, (shape, dtype, part, is_wide) in zip(arrays, self._leaves, strict=True):
+            if array.shape != shape:
+                raise ValueError(f"the shapes {array.shape} and {shape} should be the same")
+            if not part:
+                large.append(array)
+            else:
+                small.append(np.asarray(array, dtype).view(np.float64) if is_wide else array)
+        return [np.concatenate(small or [()], axis=None, dtype=np.float64), *large]
 
     def unpack_arrays(self, packed: Sequence[np.ndarray]) -> list[np.ndarray]:
         vector, large = packed[0], iter(packed[1:])
         return [
-            (np.ndarray.view if is_wide else np.ndarray.astype)(vector[part].reshape(shape), dtype)  # type: ignore[operator]
+            (vector[part].view(dtype) if is_wide else vector[part].astype(dtype)).reshape(shape)
             if part
             else next(large)
-            for (part, shape, dtype), is_wide in zip(self._places, self._is_wide, strict=True)
+            for shape, dtype, part, is_wide in self._leaves
         ]
 
-    def pack_tensors(self, leaves: Sequence[tf.Tensor]) -> list[tf.Tensor]:
-        typed = (tf.cast(leaf, spec.dtype) for leaf, spec in zip(leaves, self._specs, strict=True))
-        small = itertools.compress(typed, self._small)
-        parts = [_convert(tf.reshape(leaf, [-1]), tf.float64) for leaf in small] or [[]]
-        return [tf.concat(parts, 0), *itertools.compress(leaves, self._large)]
+    def pack_tensors(self, tensors: Sequence[tf.Tensor]) -> list[tf.Tensor]:
+        small, large = [], []
+        for tensor, (_, dtype, part, is_wide) in zip(tensors, self._leaves, strict=True):
+            if not part:
+                large.append(tensor)
+            else:
+                flat = tf.reshape(tf.cast(tensor, dtype), [-1])
+                small.append((tf.bitcast if is_wide else tf.cast)(flat, tf.float64))
+        return [tf.concat(small or [[]], 0), *large]
 
     def unpack_tensors(self, packed: Sequence[tf.Tensor]) -> list[tf.Tensor]:
         vector, large = packed[0], iter(packed[1:])
         return [
-            _convert(tf.reshape(vector[part], shape), tf.as_dtype(dtype)) if part else next(large)
-            for part, shape, dtype in self._places
+            (tf.bitcast if is_wide else tf.cast)(tf.reshape(vector[part], shape), dtype)
+            if part
+            else next(large)
+            for shape, dtype, part, is_wide in self._leaves
         ]
-
-
-def _is_wide(dtype: tf.DType) -> bool:
-    return dtype.is_integer and dtype.size == 8
-
-
-def _convert(tensor: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
-    return (tf.bitcast if _is_wide(tensor.dtype) or _is_wide(dtype) else tf.cast)(tensor, dtype)
