@@ -1,6 +1,7 @@
-"""Writes a run's latest weights as a SavedModel that loads with TensorFlow alone.
+"""Writes a run's weights as a SavedModel that loads with TensorFlow alone, as ONNX or as TFLite.
 
 python -m launch.export --policy=runs/my_run --output=my_policy
+python -m launch.export --policy=runs/my_run --format=onnx --output=my_policy.onnx
 """
 
 from absl import flags
@@ -9,12 +10,17 @@ import pe_agents
 from launch import cli
 
 POLICY = flags.DEFINE_string("policy", None, "A run folder, or a name in the zoo.", required=True)
-OUTPUT = flags.DEFINE_string("output", None, "A new folder.", required=True)
+OUTPUT = flags.DEFINE_string(
+    "output", None, "A new folder, or for the other formats a file.", required=True
+)
+FORMAT = flags.DEFINE_enum(
+    "format", "saved_model", ["saved_model", "onnx", "tflite"], "For which runtime."
+)
 BEST = flags.DEFINE_bool("best", False, "The weights that evaluated best, not the last.")
 
 
 def main() -> None:
-    pe_agents.export(POLICY.value, OUTPUT.value, best=BEST.value)
+    pe_agents.export(POLICY.value, OUTPUT.value, best=BEST.value, format=FORMAT.value)
     print(f"Export: {OUTPUT.value}")
 
 

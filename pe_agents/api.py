@@ -178,12 +178,18 @@ def load(policy: PathLike) -> "Policy":
     return Policy(Path(policy))
 
 
-def export(policy: PathLike, output: PathLike, *, best: bool = False) -> None:
-    """Writes a run's latest or best weights as a SavedModel to the new folder `output`."""
+def export(
+    policy: PathLike, output: PathLike, *, best: bool = False, format: str = "saved_model"
+) -> None:
+    """Writes a run's latest or best weights to `output`, which must be new.
+
+    A "saved_model" is a folder. "onnx" and "tflite" are files, checked against it as they are
+    written; a policy with masks gets a second one, such as `NAME.with_action_mask.onnx`.
+    """
     registry.load()
     from pe_agents.evaluation import trained
 
-    trained.export(Path(policy), Path(output), best)
+    trained.export(Path(policy), Path(output), best, format)
 
 
 def sweep(

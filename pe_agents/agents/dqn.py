@@ -150,8 +150,7 @@ class _EnsembleDqn(_Dqn):
     def train(self, batch: Transition, weights: tf.Tensor | None) -> tuple[Statistics, tf.Tensor]:
         if self._augment:
             batch = self._augment(batch, self._parts["augmentation_rng"])
-        (loss, agreement), td_errors = self.agent.train_with_errors(batch, weights)
-        return {"loss": loss, **agreement}, td_errors
+        return self.agent.train_with_errors(batch, weights)
 
     def state(self) -> State:
         # A user's backup or rule may have variables.

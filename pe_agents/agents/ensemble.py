@@ -18,6 +18,7 @@ from pe_agents.errors import ConfigError, require_integer, require_number
 from pe_agents.rules import Rule, StatefulRule, swarm_actions, vote_actions
 from pe_agents.rules.actions import agreement_statistics
 from pe_agents.rules.losses import mean_error_of_heads
+from pe_agents.rules.selection import mean_best_value
 
 
 @gin.configurable(module="pe_agents")
@@ -101,12 +102,12 @@ class EnsembleAgent(tf_agent.TFAgent):
 
     def train_with_errors(
         self, experience: types.NestedTensor, weights: tf.Tensor | None = None
-    ) -> tuple[tf_agent.LossInfo, tf.Tensor]:
-        """`train`, and for priorities each transition's mean |TD error| over its heads."""
+    ) -> tuple[dict[str, tf.Tensor], tf.Tensor]:
+        """`train`, giving all that a run logs and each transition's mean |TD error|."""
         with tf.GradientTape() as tape:
-            loss_info, td_errors = self._loss_and_errors(experience, weights)
-        self._step(loss_info.loss, tape)
-        return loss_info, td_errors
+            (loss, agreement), td_errors, next_q = self._loss_and_errors(experience, weights)
+        statistics = {"loss": loss, **agreement, "mean_q": mean_best_value(next_q)}
+        return statistics | {"gradient_norm": self._step(loss, tape)}, td_errors
 
     def _initialize(self) -> None:
         online, target = self.q_network.model, self.target_network.model
@@ -126,17 +127,19 @@ class EnsembleAgent(tf_agent.TFAgent):
         self._step(loss_info.loss, tape)
         return loss_info
 
-    def _step(self, loss: tf.Tensor, tape: tf.GradientTape) -> None:
-        self._descend(loss, tape)
+    def _step(self, loss: tf.Tensor, tape: tf.GradientTape) -> tf.Tensor:
+        gradient_norm = self._descend(loss, tape)
         updates = self.train_step_counter.assign_add(1)
         online, target = self.q_network.model, self.target_network.model
         if self._tau:
             is_due = updates % self._target_update_period == 0
             xla.move_if(is_due, target.weights, online.weights, self._tau)
+        return gradient_norm
 
     def _loss_and_errors(
         self, experience: types.NestedTensor, weights: tf.Tensor | None
-    ) -> tuple[tf_agent.LossInfo, tf.Tensor]:
+    ) -> tuple[tf_agent.LossInfo, tf.Tensor, tf.Tensor]:
+        """And the next states' Q-values."""
         transition = self._as_transition(experience)
         losses = self._backup(
             transition, self.q_network.model, self.target_network.model, self._rules.target
@@ -154,4 +157,5 @@ class EnsembleAgent(tf_agent.TFAgent):
         loss = reduce(per_example) + sum(self.q_network.model.losses)
         if (td_errors := getattr(losses, "td_errors", None)) is None:
             td_errors = tf.sqrt(tf.abs(losses.per_head))
-        return tf_agent.LossInfo(loss, statistics), mean_error_of_heads(td_errors, learns)
+        errors = mean_error_of_heads(td_errors, learns)
+        return tf_agent.LossInfo(loss, statistics), errors, losses.next_q

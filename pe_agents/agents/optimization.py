@@ -51,19 +51,23 @@ def build(optimizer: Optimizer, weights: Sequence[tf.Variable]) -> None:
 
 def fused_step(
     optimizer: Optimizer, weights: Sequence[tf.Variable]
-) -> Callable[[tf.Tensor, tf.GradientTape], None]:
-    """Builds `optimizer`, and gives its step down a loss that a tape has recorded."""
+) -> Callable[[tf.Tensor, tf.GradientTape], tf.Tensor]:
+    """Builds `optimizer`, and gives its step down a loss that a tape has recorded.
+
+    The step returns the gradient's norm, before any clipping.
+    """
     build(optimizer, weights)
 
     # Unfused, an optimiser makes a dozen passes over every weight.
     @xla.compiled
-    def apply(gradients: list[tf.Tensor]) -> None:
+    def apply(gradients: list[tf.Tensor]) -> tf.Tensor:
         optimizer.apply_gradients(zip(gradients, weights, strict=True))
+        return tf.cast(tf.linalg.global_norm(gradients), tf.float32)
 
-    def step(loss: tf.Tensor, tape: tf.GradientTape) -> None:
+    def step(loss: tf.Tensor, tape: tf.GradientTape) -> tf.Tensor:
         gradients = tape.gradient(loss, weights)
         keeps_rows = isinstance(optimizer, TabularSGD)
-        apply(gradients if keeps_rows else list(map(tf.convert_to_tensor, gradients)))
+        return apply(gradients if keeps_rows else list(map(tf.convert_to_tensor, gradients)))
 
     return step
 

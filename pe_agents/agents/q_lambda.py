@@ -22,7 +22,7 @@ from pe_agents.envs.spaces import require_batch
 from pe_agents.errors import ConfigError
 from pe_agents.programs import Program
 from pe_agents.rules import greedy_actions, lambda_returns
-from pe_agents.rules.selection import value_of
+from pe_agents.rules.selection import mean_best_value, value_of
 
 ElementwiseLoss = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
 
@@ -75,27 +75,29 @@ class QLambdaAgent(tf_agent.TFAgent):
     def _loss(
         self, experience: types.NestedTensor, weights: tf.Tensor | None, training: bool = False
     ) -> tf_agent.LossInfo:
-        return tf_agent.LossInfo(self._regression_loss(*self._examples(experience, weights)), ())
+        examples, _ = self._examples(experience, weights)
+        return tf_agent.LossInfo(self._regression_loss(*examples), ())
 
     def _train(
         self, experience: types.NestedTensor, weights: tf.Tensor | None
     ) -> tf_agent.LossInfo:
-        examples = self._examples(experience, weights)
+        examples, next_q = self._examples(experience, weights)
         minibatches = self._minibatches(tf.size(examples[-1]))
 
-        def step(total: tf.Tensor, indices: tf.Tensor) -> tf.Tensor:
+        def step(totals: tf.Tensor, indices: tf.Tensor) -> tf.Tensor:
             minibatch = tf.nest.map_structure(lambda x: tf.gather(x, indices), examples)
             with tf.GradientTape() as tape:
                 loss = self._regression_loss(*minibatch)
-            self._descend(loss, tape)
-            return total + loss
+            return totals + tf.stack([loss, self._descend(loss, tape)])
 
-        total = tf.foldl(step, minibatches, tf.constant(0.0), parallel_iterations=1)
+        totals = tf.foldl(step, minibatches, tf.zeros([2]), parallel_iterations=1)
+        loss, gradient_norm = tf.unstack(totals / tf.cast(tf.shape(minibatches)[0], tf.float32))
         self.train_step_counter.assign_add(1)
-        return tf_agent.LossInfo(total / tf.cast(tf.shape(minibatches)[0], tf.float32), ())
+        statistics = {"mean_q": mean_best_value(next_q), "gradient_norm": gradient_norm}
+        return tf_agent.LossInfo(loss, statistics)
 
     def _examples(self, experience: types.NestedTensor, weights: tf.Tensor | None) -> tuple:
-        """Each step's observation, action, return and weight, along one axis."""
+        """Each step's observation, action, return and weight along one axis, and the next Q."""
         time_step, policy_step, outcome = self._as_transition(experience)
         next_q = self.q_network.model(tf.nest.map_structure(_merge_time, outcome.observation))
         next_values = tf.reshape(tf.reduce_max(next_q[:, 0], axis=-1), tf.shape(outcome.reward))
@@ -111,7 +113,7 @@ class QLambdaAgent(tf_agent.TFAgent):
         if weights is not None:
             counts *= tf.reshape(weights, [tf.shape(counts)[0], -1])
         examples = (time_step.observation, policy_step.action, returns, counts)
-        return tf.nest.map_structure(_merge_time, examples)
+        return tf.nest.map_structure(_merge_time, examples), next_q
 
     def _regression_loss(
         self,
@@ -206,6 +208,7 @@ class _QLambda(AgentAlgorithm):
         """Traced on first use, which a run that is only evaluated never makes."""
 
         def learn() -> Statistics:
-            return {"loss": self.agent.train(self._rollout.transitions()).loss}
+            loss, statistics = self.agent.train(self._rollout.transitions())
+            return {"loss": loss, **statistics}
 
         return Program(learn, jit_compile=self.setup.uses_xla(self.network))

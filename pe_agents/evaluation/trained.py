@@ -3,6 +3,7 @@
 import contextlib
 import json
 import shutil
+import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -12,8 +13,10 @@ import tensorflow as tf
 from pe_agents import seeds, xla, zoo
 from pe_agents.config import gin_text, loading, stored
 from pe_agents.config.request import as_strings
+from pe_agents.envs import Environment, Masked
+from pe_agents.envs.random_play import random_actions
 from pe_agents.errors import ConfigError, one_line, require_integer
-from pe_agents.evaluation import saved_model, video
+from pe_agents.evaluation import conversion, saved_model, video
 from pe_agents.evaluation.baselines import Baseline, FunctionPolicy, resolve
 from pe_agents.evaluation.best import BestPolicy
 from pe_agents.evaluation.player import Player
@@ -21,6 +24,7 @@ from pe_agents.evaluation.scoring import Evaluator, Scores
 from pe_agents.runs import checksums, files
 from pe_agents.runs.folder import MODEL, PROGRESS, RunFolder
 
+_EXAMPLES = 16
 _TRAINING_ONLY = ("Exploration.", "Prioritization.", "Schedule.", "Rules.acting", "Rules.target")
 
 
@@ -69,7 +73,18 @@ def evaluate(
         return {name: evaluator() for name, evaluator in evaluators.items()}
 
 
-def export(run: Path, output: Path, best: bool = False) -> None:
+def export(run: Path, output: Path, best: bool = False, format: str = "saved_model") -> None:
+    if format not in (formats := ["saved_model", *conversion.CONVERTERS]):
+        raise ConfigError(f"the format must be one of {formats}, not {format!r}")
+    if format in conversion.CONVERTERS:
+        if output.exists():
+            raise ConfigError(f"{output} exists already: export to a new file")
+        with tempfile.TemporaryDirectory() as scratch, loaded(run, (), best) as player:
+            export = Path(scratch, "policy")
+            with loading.as_config_errors():
+                player.export(export)
+            conversion.write(export, format, _examples(player.env), output)
+        return
     if output.exists() and not (output.is_dir() and not any(output.iterdir())):
         raise ConfigError(f"{output} exists already: export to a new folder")
     folder, output = zoo.find(run), output.resolve()
@@ -80,6 +95,20 @@ def export(run: Path, output: Path, best: bool = False) -> None:
         else:
             with loaded(run, (), best) as player:
                 player.export(output)
+
+
+def _examples(env: Environment) -> Iterator[conversion.Arrays]:
+    """States of random play, each as a batch of one, by the names of an export's inputs."""
+    rng, time_step = np.random.default_rng(0), env.restart(0)
+    for _ in range(_EXAMPLES):
+        observation, masks = time_step.observation, {}
+        if isinstance(observation, Masked):
+            own_entry = env.time_step_spec().observation.action_mask.name
+            masks = dict.fromkeys({"action_mask", own_entry} - {None}, observation.action_mask)
+            observation = observation.observation
+        named = observation if isinstance(observation, Mapping) else {"observation": observation}
+        yield {name: np.array(x[:1]) for name, x in {**named, **masks}.items()}
+        time_step = env.advance(random_actions(env, time_step, rng)).time_step
 
 
 @contextlib.contextmanager

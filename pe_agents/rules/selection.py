@@ -20,3 +20,8 @@ def value_of(q_values: tf.Tensor, actions: tf.Tensor) -> tf.Tensor:
     """Picks `actions [...]`, which may broadcast, from `q_values [..., actions]`."""
     chosen = tf.where(is_chosen(actions, q_values), q_values, tf.zeros_like(q_values))
     return tf.reduce_sum(chosen, axis=-1)
+
+
+def mean_best_value(q_values: tf.Tensor) -> tf.Tensor:
+    """Over states and heads, for the logs."""
+    return tf.reduce_mean(tf.reduce_max(tf.cast(q_values, tf.float32), axis=-1))

@@ -1,0 +1,82 @@
+"""ONNX and TFLite files, played in their own runtimes."""
+
+import numpy as np
+import onnxruntime
+import pytest
+import tensorflow as tf
+
+import pe_agents
+from pe_agents import zoo
+from pe_agents.evaluation import conversion
+from tests import helpers
+
+# The other packer has the same graph.
+Q_NETWORKS = sorted(zoo.models().keys() - {"ab_test", "bin_packing_weibull"})
+
+
+def invented(shapes, dtypes):
+    """A state that the converter has not checked. Counts and masks are never 0."""
+    rng = np.random.default_rng(0)
+    arrays = {name: rng.uniform(1, 3, shape).astype(dtypes[name]) for name, shape in shapes.items()}
+    if (state := arrays.get("observation")) is not None and state.shape[-1] == 3:
+        state[..., 0] += state[..., 1]  # A bandit's arm has no more successes than pulls.
+    return arrays
+
+
+@pytest.mark.parametrize("name", Q_NETWORKS)
+def test_onnx_plays_any_batch_and_any_size_of_set(name, tmp_path):
+    pe_agents.export(name, tmp_path / "policy.onnx", format="onnx")
+    specs = zoo.load(name).signatures["serving_default"].structured_input_signature[1]
+    inputs = invented(
+        {key: [2, *(size or 7 for size in x.shape[1:])] for key, x in specs.items()},
+        {key: x.dtype.as_numpy_dtype for key, x in specs.items()},
+    )
+    session = onnxruntime.InferenceSession(tmp_path / "policy.onnx")
+    action, q_values = session.run(["action", "q_values"], inputs)
+    expected = helpers.serve(zoo.folders()[name].policy, **inputs)
+    np.testing.assert_allclose(q_values, expected["q_values"], rtol=1e-3, atol=1e-4)
+    assert action.tolist() == expected["action"].tolist()
+
+
+@pytest.mark.parametrize("name", Q_NETWORKS)
+def test_tflite_plays_one_state_of_the_trained_size(name, tmp_path):
+    pe_agents.export(name, tmp_path / "policy.tflite", format="tflite")
+    runner = tf.lite.Interpreter(str(tmp_path / "policy.tflite")).get_signature_runner()
+    details = runner.get_input_details().items()
+    inputs = invented(*({key: x[part] for key, x in details} for part in ("shape", "dtype")))
+    result, expected = runner(**inputs), helpers.serve(zoo.folders()[name].policy, **inputs)
+    np.testing.assert_allclose(result["q_values"], expected["q_values"], rtol=1e-3, atol=1e-4)
+    assert result["action"] == expected["action"]
+
+
+def test_a_file_that_plays_otherwise_is_not_written(tmp_path, monkeypatch):
+    def reversing(signature, example):
+        def play(arrays):
+            return {key: x.numpy()[..., ::-1] for key, x in signature(**arrays).items()}
+
+        return b"", play
+
+    monkeypatch.setitem(conversion.CONVERTERS, "onnx", reversing)
+    with pytest.raises(pe_agents.RunError, match="would not play as its SavedModel does"):
+        pe_agents.export("pe_individual", tmp_path / "policy.onnx", format="onnx")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("q_values", "agrees"), [([1, 2, -np.inf], False), ([2, 2.0001, -np.inf], True)]
+)
+def test_another_action_is_excused_only_by_a_tie(q_values, agrees):
+    expected = {"q_values": np.array([[q_values]]), "action": np.array([1])}
+    assert conversion.agree(expected | {"action": np.array([0])}, expected) == agrees
+
+
+def test_refusals_name_their_cause_and_overwrite_nothing(tmp_path):
+    (taken := tmp_path / "mine.onnx").write_text("mine")
+    for policy, output, format, cause in [
+        ("bandit", taken, "onnx", "exists already"),
+        ("bandit", tmp_path / "new", "coreml", "must be one of"),
+        ("ab_test", tmp_path / "new", "tflite", "only a Q-network"),
+    ]:
+        with pytest.raises(pe_agents.ConfigError, match=cause):
+            pe_agents.export(policy, output, format=format)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
