@@ -49,14 +49,20 @@ class Conv2D(keras.layers.Conv2D):
         return self.activation(self.convolution_op(inputs, self.kernel) + self.bias)
 
 
-def dense(units: int, activation: str | None = None, use_bias: bool = True) -> Dense:
+@serializable
+def elu(x: tf.Tensor) -> tf.Tensor:
+    """XLA on a CPU does not vectorise `tf.nn.elu`, which then takes half a small network's time."""
+    return tf.where(x > 0, x, tf.exp(tf.where(x > 0, tf.zeros_like(x), x)) - 1)
+
+
+def dense(units: int, activation: Activation = None, use_bias: bool = True) -> Dense:
     return Dense(units, activation, use_bias=use_bias, kernel_initializer=fan_in_uniform())
 
 
 def hidden_layers(
     make: Callable[..., keras.layers.Layer],
     sizes: Iterable[Any],
-    activation: str,
+    activation: Activation,
     layer_norm: bool,
 ) -> list[keras.layers.Layer]:
     """`make(size, activation=...)` for each size, normalised before the activation if asked."""
@@ -70,7 +76,7 @@ def layer_normalization(**options: Any) -> keras.layers.Layer:
     return keras.layers.LayerNormalization(epsilon=1e-6, **options)
 
 
-def normalized(activation: str, **options: Any) -> list[keras.layers.Layer]:
+def normalized(activation: Activation, **options: Any) -> list[keras.layers.Layer]:
     norm = layer_normalization(**options)
     return [norm, keras.layers.Activation(activation, dtype=norm.dtype_policy)]
 

@@ -12,7 +12,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from networks.base import Layer, chain, dense, hidden_layers, serializable
+from networks.base import Layer, chain, dense, elu, hidden_layers, serializable
 from networks.equivariant import Individual, IndividualPooling, SelfAttention
 from networks.heads import ScaleGradient
 from networks.masking import mask_actions
@@ -97,7 +97,7 @@ def pooling_network(
     return _q_network(
         set_input(observation_spec, num_actions),
         SetInput(input_scale, padding_value),
-        hidden_layers(layer, units, "elu", layer_norm),
+        hidden_layers(layer, units, elu, layer_norm),
         [layer(num_heads)],
         num_heads,
     )
@@ -118,7 +118,7 @@ def individual_network(
     return _q_network(
         set_input(observation_spec, num_actions),
         SetInput(input_scale, padding_value),
-        hidden_layers(partial(Individual, use_bias=use_bias), units, "elu", layer_norm),
+        hidden_layers(partial(Individual, use_bias=use_bias), units, elu, layer_norm),
         [Individual(num_heads, use_bias=use_bias)],
         num_heads,
     )
@@ -141,7 +141,7 @@ def attention_network(
     return _q_network(
         set_input(observation_spec, num_actions),
         SetInput(input_scale, padding_value),
-        hidden_layers(attention, [key_dim], "elu", layer_norm),
+        hidden_layers(attention, [key_dim], elu, layer_norm),
         [IndividualPooling(num_heads, use_bias=use_bias)],
         num_heads,
     )
@@ -164,7 +164,7 @@ def vanilla_network(
     return _q_network(
         set_input(observation_spec, num_actions, any_size=False),
         SetInput(input_scale, padding_value),
-        [keras.layers.Flatten(), *hidden_layers(dense, units, "elu", layer_norm)],
+        [keras.layers.Flatten(), *hidden_layers(dense, units, elu, layer_norm)],
         [dense(num_actions * num_heads), keras.layers.Reshape([num_actions, num_heads])],
         num_heads,
     )

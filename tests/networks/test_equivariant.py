@@ -5,6 +5,7 @@ import tensorflow as tf
 
 import networks
 from networks import Individual, IndividualPooling, Pooling, SelfAttention
+from networks.base import elu
 
 SPEC = tf.TensorSpec([10, 3])
 LAYERS = {
@@ -172,3 +173,12 @@ def test_layers_honour_what_dense_does(kind, tmp_path):
     assert outputs.dtype == loaded.weights[0].dtype == tf.float64
     np.testing.assert_allclose(outputs, -0.6 if kind is networks.IndividualPooling else -0.3, 1e-6)
     assert sum(loaded.losses) > 0
+
+
+def test_our_elu_has_the_values_and_gradients_of_tensorflows():
+    x = tf.constant([-200.0, -1, -1e-3, 0, 1e-3, 1, 200])
+    with tf.GradientTape(persistent=True) as tape:
+        tape.watch(x)
+        ours, theirs = elu(x), tf.nn.elu(x)
+    np.testing.assert_allclose(ours, theirs, atol=1e-7)
+    np.testing.assert_allclose(tape.gradient(ours, x), tape.gradient(theirs, x), atol=1e-7)
