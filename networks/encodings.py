@@ -52,14 +52,20 @@ class CountFrom(keras.layers.Layer):
 class OneHot(keras.layers.Layer):
     """On a new last axis. XLA would compile Keras' `CategoryEncoding` anew for every batch."""
 
-    def __init__(self, depth: int, clips: bool = False, **kwargs: Any) -> None:
+    def __init__(self, depth: int, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.depth, self.clips = depth, clips
+        self.depth = depth
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
-        if self.clips:
-            inputs = tf.clip_by_value(tf.cast(inputs, tf.int32), 0, self.depth - 1)
         return tf.one_hot(inputs, self.depth)
+
+
+@serializable
+class Labels(OneHot):
+    """One-hots of the labels from 1 to `depth`, which stands for higher ones too. 0 has none."""
+
+    def call(self, inputs: tf.Tensor) -> tf.Tensor:
+        return super().call(tf.minimum(tf.cast(inputs, tf.int32), self.depth) - 1)
 
 
 @serializable

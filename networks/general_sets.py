@@ -1,6 +1,6 @@
 """A Q-network for any observation made of sets and context."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 
 import keras
@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from networks.base import chain, dense, hidden_layers, normalized
-from networks.encodings import CountFrom, FourierFeatures, OneHot, ScaleByBounds
+from networks.encodings import FourierFeatures, ScaleByBounds
 from networks.equivariant import AttentionBlock, Individual, IndividualPooling
 from networks.heads import ScaleGradient, separate_heads
 from networks.set_layers import ElementActions, ElementCounts, Summary, Union
@@ -130,7 +130,7 @@ def _context(x: tf.Tensor, spec: tf.TensorSpec, frequencies: int) -> tf.Tensor:
     if is_image(spec):
         return cnn_torso(x, spec)
     if is_categorical(spec):
-        return keras.layers.Flatten()(one_hots(x, spec))
+        return keras.layers.Flatten()(one_hots(x, *bounds(spec)))
     return _numbers(keras.layers.Flatten()(x), spec, frequencies, axis=())
 
 
@@ -141,7 +141,7 @@ def _numbers(
     low, high = (np.broadcast_to(bound, spec.shape) for bound in bounds(spec))
     low, high = np.ravel(low.min(axis)), np.ravel(high.max(axis))
     if is_categorical(spec):
-        categories = OneHot(int(np.max(high - low)) + 1)(CountFrom(low.astype(int).tolist())(x))
+        categories = one_hots(x, low, high)
         return keras.layers.Reshape([-1, np.prod(categories.shape[2:])])(categories)
     is_bounded = (low < high) & (high - low < UNBOUNDED)
     x = ScaleByBounds(
@@ -157,8 +157,8 @@ def _blocks(
     attention_heads: int,
     layer_norm: bool,
 ) -> Iterator[keras.layers.Layer]:
-    plain = {
-        "individual": partial(Individual),
+    plain: dict[str, Callable[..., keras.layers.Layer]] = {
+        "individual": Individual,
         "pooling": partial(IndividualPooling, pooling=pooling),
     }
     for kind in kinds:

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from networks.base import Conv2D, chain, dense, fan_in_uniform, hidden_layers, serializable
-from networks.encodings import CountFrom, FourierFeatures, OneHot
+from networks.encodings import CountFrom, FourierFeatures, Labels, OneHot
 
 # (filters, kernel size, stride) of each convolution.
 NATURE_CONVOLUTIONS = ((32, 8, 4), (64, 4, 2), (64, 3, 1))  # Mnih et al. 2015.
@@ -51,7 +51,7 @@ def mlp_torso(
     `frequencies` gives each amount `FourierFeatures`, so that what is learned stays local.
     """
     if is_categorical(spec):
-        x = one_hots(x, spec)
+        x = one_hots(x, *bounds(spec))
     else:
         x = _rescaling(spec, lowest=-1)(x)
         x = chain(x, [keras.layers.Flatten(), FourierFeatures(frequencies)] if frequencies else [])
@@ -67,11 +67,12 @@ def grid_torso(
 ) -> tf.Tensor:
     """An MLP on a grid whose numbers are labels, such as MiniGrid's, and not brightnesses.
 
-    Labels from `categories` on all look like the last.
+    Labels from `categories` on all look like the last. 0 gets no input: most cells have it, so
+    it would make all states look alike, and what is learned of one would spread to every other.
     """
     if not spec.dtype.is_integer:
         raise ValueError(f"grid_torso needs whole numbers, not {spec.dtype.name}")
-    x = OneHot(categories, clips=True)(x)
+    x = Labels(categories - 1)(x)
     return chain(x, [keras.layers.Flatten(), *hidden_layers(dense, units, "relu", layer_norm)])
 
 
@@ -82,9 +83,8 @@ def is_categorical(spec: tf.TensorSpec) -> bool:
     return bool(is_index or getattr(spec, "is_categorical", False))
 
 
-def one_hots(x: tf.Tensor, spec: tf.TensorSpec) -> tf.Tensor:
+def one_hots(x: tf.Tensor, low: np.ndarray, high: np.ndarray) -> tf.Tensor:
     """On a new last axis, as wide as the largest number of categories."""
-    low, high = bounds(spec)
     return chain(x, [CountFrom(low.astype(int).tolist()), OneHot(int(np.max(high - low)) + 1)])
 
 

@@ -45,7 +45,7 @@ RUNS = [
     (["sets/highway.gin", "sets/mlp.gin"], A_SET, np.ones([2, 4, 2], np.float32), (2, 1, 4)),
     (["swarm/deep_sea.gin"], [], np.int64([0, 11]), (2, 10, 2)),
     (["swarm/gym.gin", "agents/rainbow.gin"], SMALL_GYM, VECTOR, (2, 1, 2)),
-    (["explore/gym.gin", "agents/bloc.gin"], [*SMALL_GYM, A_GRID], GRIDS, (2, 5, 3)),
+    (["explore/gym.gin", "agents/bloc.gin"], [*SMALL_GYM, A_GRID], GRIDS, (2, 10, 3)),
     (["swarm/minatar.gin"], [*SMALL_GYM, *STRONG], GRIDS, (2, 5, 3)),
 ]
 ACTING_RULES = {
@@ -72,7 +72,7 @@ def test_an_overlay_acts_by_its_rule(name):
 def test_no_config_is_left_out():
     shipped = {str(path.relative_to(SHIPPED)) for path in SHIPPED.rglob("*.gin")}
     included = {"bandit/paper.gin", "ab_test/tuned.gin"}  # See ab_tests/learning/.
-    included |= {"sets/gym.gin", "sets/bin_packing.gin"}  # See docs/sets.md and packing/.
+    included |= {"sets/gym.gin", "sets/bin_packing.gin"}  # See docs/guides/sets.md and packing/.
     included |= {"sets/bin_packing_weibull.gin"}  # The zoo holds its run.
     included |= {"explore/deep_sea.gin"}  # See test_ingredients.py.
     included |= {f"agents/{name}.gin" for name in ACTING_RULES}
