@@ -7,7 +7,7 @@ UV := .uv
 PEER := .venv-sb3
 DEMO_RUN := runs/demo
 
-.PHONY: install demo test lint constraints peer benchmark-atari
+.PHONY: install demo test lint docs constraints peer benchmark-atari
 
 install: $(DEV)
 
@@ -25,6 +25,9 @@ lint: $(DEV)
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
+
+docs: $(DEV)
+	$(BIN)/python docs/generate.py
 
 peer: $(PEER)/.installed
 

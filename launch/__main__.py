@@ -9,7 +9,7 @@ COMMANDS = {
     "train": "train an agent, or resume its run",
     "actor": "play for a learner in another process",
     "evaluate": "score a trained policy",
-    "export": "write a trained policy as a SavedModel",
+    "export": "write a trained policy as a SavedModel, ONNX or TFLite",
     "sweep": "train many runs, here, under Slurm or on Ray",
     "tune": "search for the best bindings",
     "report": "turn run folders into plots and tables",

@@ -8,8 +8,8 @@ from pathlib import Path
 from absl import flags
 
 from launch import cli, table_flags
-from pe_agents import ConfigError
 from pe_agents.ab_tests import reading
+from pe_agents.errors import writing_to
 
 HISTORY = flags.DEFINE_string(
     "history", None, "CSV, TSV or xlsx: each arm's test, trials and successes.", required=True
@@ -38,10 +38,8 @@ def main() -> None:
     output = Path(OUTPUT.value)
     won = backtest.replay(tests, BATCHES.value, REPEATS.value, SEED.value, OBSERVED.value)
     print(backtest.render(won), backtest.basis(tests, OBSERVED.value), sep="\n\n")
-    try:
+    with writing_to(output):
         backtest.save(won, output)
-    except OSError as error:
-        raise ConfigError(f"cannot write to {output}: {error.strerror}") from error
     print(f"\nPlot: {output / backtest.PLOT}")
 
 

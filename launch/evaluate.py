@@ -11,7 +11,7 @@ from launch import baseline_flags, cli
 POLICY = flags.DEFINE_string("policy", None, "A run folder, or a name in the zoo.", required=True)
 EPISODES = flags.DEFINE_integer("episodes", None, "Default: the run's Evaluation.episodes.")
 SEED = flags.DEFINE_integer("seed", 0, "Picks the games.")
-UNTRAINED = flags.DEFINE_bool("untrained", False, "Also play the run's first weights.")
+UNTRAINED = flags.DEFINE_bool("untrained", False, "Also play its seed's random first weights.")
 BEST = flags.DEFINE_bool("best", False, "Play the weights that evaluated best, not the last.")
 VIDEO = flags.DEFINE_string("video", None, "A new .gif file, for the start of one episode.")
 VIDEO_STEPS = flags.DEFINE_integer("video_steps", 1_000, "The video's greatest length.")

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from pe_agents.callbacks import scores_in
+
 
 def print_outcome(summary: dict[str, Any]) -> None:
     speed = summary["steps_per_second"]
@@ -9,7 +11,7 @@ def print_outcome(summary: dict[str, Any]) -> None:
     if "episodes_to_solve" in summary:
         solved, played = summary["episodes_to_solve"], summary["episodes"]
         print(f"Solved in {solved:,} episodes" if solved else f"Not solved in {played:,} episodes")
-    scores = {key.removeprefix("eval_"): summary[key] for key in summary if key.startswith("eval_")}
+    scores = scores_in(summary)
     print("Evaluation:", ", ".join(f"{name} {value:.4g}" for name, value in scores.items()))
     if summary.get("best_step") not in (None, summary["env_steps"]):
         print(

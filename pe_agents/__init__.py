@@ -35,6 +35,7 @@ _SUBPACKAGES = (
     "packing",
     "replay",
     "rules",
+    "sweeps",
     "zoo",
 )
 

@@ -149,7 +149,7 @@ def evaluate(
     """Plays a run's latest weights, and its config's baselines, on the same games.
 
     `policy` is a run folder or a name in the zoo. The games are new: the evaluations
-    during training used others. With `untrained`, the run's first weights play them too.
+    during training used others. With `untrained`, its seed's random first weights play them too.
     `video` names a new GIF file, which gets up to `video_steps` steps of one episode.
     `baselines` names functions, or their dotted paths, from an observation and optionally its
     action mask to an action. `best` takes the weights that evaluated best in training.
@@ -204,7 +204,7 @@ def sweep(
     """Trains the runs of a sweep that are not finished. A failed run stops no other.
 
     Args:
-        gin_files: Files that bind `Sweep.configs` and the rest. See `docs/sweeps.md`.
+        gin_files: Files that bind `Sweep.configs` and the rest. See `docs/guides/sweeps.md`.
         gin_params: Bindings for `Sweep`, or for every run.
         root_dir: Gets a folder for each agent, environment and seed.
         executor: `sweeps.Local()` by default, or `sweeps.Ray()`.
@@ -226,7 +226,9 @@ def tune(
     executor: sweeps.Executor | None = None,
     quiet: bool = False,
 ) -> dict[str, Any]:
-    """Searches bindings with Optuna, or resumes the search in `root_dir`. See `docs/tuning.md`.
+    """Searches bindings with Optuna, or resumes the search in `root_dir`.
+
+    `docs/guides/tuning.md` describes its gin file.
 
     Returns:
         The winner's "bindings" and "gin_file", and on new seeds its "runs" and their "scores".

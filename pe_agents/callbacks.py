@@ -22,16 +22,20 @@ class StopAtScore:
     score: str = "return"
 
     def __call__(self, row: Mapping[str, float]) -> bool:
-        return "eval_return" in row and signed(row, self.score) >= self.target * _sign(self.score)
+        return "eval_return" in row and signed(row, self.score) >= self.target * sign(self.score)
+
+
+def scores_in(row: Mapping[str, float]) -> dict[str, float]:
+    return {key.removeprefix("eval_"): row[key] for key in row if key.startswith("eval_")}
 
 
 def signed(row: Mapping[str, float], score: str) -> float:
     """An evaluation's score, such that higher is better: "-regret" is minus `eval_regret`."""
-    scores = {key.removeprefix("eval_"): row[key] for key in row if key.startswith("eval_")}
+    scores = scores_in(row)
     if (name := score.removeprefix("-")) not in scores:
         raise RunError(f"an evaluation has no score {name}{suggestion(name, scores)}")
-    return scores[name] * _sign(score)
+    return scores[name] * sign(score)
 
 
-def _sign(score: str) -> int:
+def sign(score: str) -> int:
     return -1 if score.startswith("-") else 1

@@ -49,6 +49,14 @@ def blaming(place: str) -> Iterator[None]:
         raise ConfigError(f"{place}: {error}") from error
 
 
+@contextlib.contextmanager
+def writing_to(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise ConfigError(f"cannot write to {path}: {error.strerror}") from error
+
+
 def require_integer(name: str, value: object, minimum: int = 1, maximum: float = math.inf) -> None:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or value < minimum:
         raise ConfigError(f"{name} must be a whole number, at least {minimum}, not {value!r}")

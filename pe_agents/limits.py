@@ -1,4 +1,4 @@
-"""Sizes that are refused before any memory is taken. `docs/runs.md` lists them."""
+"""Sizes that are refused before any memory is taken. `docs/guides/runs.md` lists them."""
 
 ACTIONS = 100_000
 CATEGORIES = 1_000_000  # Of a Discrete or MultiDiscrete observation.

@@ -14,7 +14,7 @@ from matplotlib.axes import Axes
 from pe_agents.ab_tests import rendering
 from pe_agents.ab_tests.advice import Advice
 from pe_agents.analysis import plots
-from pe_agents.errors import ConfigError
+from pe_agents.errors import ConfigError, writing_to
 from pe_agents.runs import files
 
 _START = '<!doctype html>\n<html lang="en" data-written-by="pe-agents">'
@@ -39,12 +39,10 @@ _MOST_ARMS_DRAWN = 7
 
 def write(advice: Advice, path: Path) -> None:
     """Replaces an earlier page, and nothing else."""
-    try:
+    with writing_to(path):
         if path.exists() and not path.read_bytes().startswith(_START.encode()):
             raise ConfigError(f"{path} exists, and is no report: pick another file")
         files.write_text(path, _page(advice))
-    except OSError as error:
-        raise ConfigError(f"cannot write to {path}: {error.strerror}") from error
 
 
 def _page(advice: Advice) -> str:

@@ -71,6 +71,8 @@ class SampledBackup:
     """The n-step TD loss on the transitions as they happened.
 
     Attributes:
+        gamma: The discount of one step.
+        n_step: The rewards that a target adds up before it bootstraps.
         td_loss: `(targets, predictions) -> losses`, element by element.
         sum_over_batch: Sum a batch's losses instead of averaging them. This matters to
             an optimiser with a large ε.

@@ -20,11 +20,12 @@ from pe_agents.agents import optimization
 from pe_agents.agents.agent_algorithm import ReplayAlgorithm, Statistics
 from pe_agents.agents.algorithm import Algorithm, Setup, State, hidden_state
 from pe_agents.agents.augmentation import Augmentation
-from pe_agents.agents.backups import Backup, QuantileBackup, SampledBackup
+from pe_agents.agents.backups import Backup, SampledBackup
 from pe_agents.agents.ensemble import EnsembleAgent, Rules
 from pe_agents.agents.policies import CollectPolicy, EvaluationPolicy
 from pe_agents.agents.q_network import QNetwork
 from pe_agents.annotations import Amount, Range
+from pe_agents.envs.spaces import require_batch
 from pe_agents.errors import ConfigError
 from pe_agents.rules import Rule, greedy_actions, swarm_actions
 
@@ -42,6 +43,7 @@ def ensemble_dqn(
     """An `EnsembleAgent` under the configured `Rules`.
 
     Args:
+        num_heads: With one, it is Double DQN.
         prior_scale: Above 0, each head has a randomised prior network of this weight.
         separate_networks: Each head is a whole network, with no shared torso.
         target_update_tau: The share of the way that the target network moves in each period.
@@ -57,14 +59,14 @@ def ensemble_dqn(
             "a trained policy lacks. Bind @vote_actions, or @greedy_actions for the first head"
         )
     backup, network = setup.backup or SampledBackup(), setup.network
-    if isinstance(backup, QuantileBackup):
-        network = with_several_outputs(network, backup.quantiles)
+    if quantiles := getattr(backup, "quantiles", 0):
+        network = with_several_outputs(network, quantiles)
     if separate_networks:
         network = separately(network)
     if prior_scale:
         network = with_priors(network, prior_scale)
-    if isinstance(backup, QuantileBackup):
-        network = with_their_mean(network, backup.quantiles)
+    if quantiles:
+        network = with_their_mean(network, quantiles)
     agent = EnsembleAgent(
         setup.time_step_spec,
         setup.action_spec,
@@ -79,6 +81,8 @@ def ensemble_dqn(
     )
     algorithm = _EnsembleDqn(setup, agent, rules, backup, augmentation() if augmentation else None)
     if backward_batch_size:
+        observation = setup.time_step_spec.observation
+        require_batch("ensemble_dqn.backward_batch_size", backward_batch_size, observation)
         algorithm.replay_backwards(backward_batch_size)
     return algorithm
 
@@ -174,7 +178,7 @@ class _StockDqn(_Dqn):
             gamma=backup.gamma,
             td_errors_loss_fn=backup.td_loss,
             target_update_period=_updates_per_target_copy(setup),
-            train_step_counter=tf.Variable(0, dtype=tf.int64, trainable=False, name="updates"),
+            train_step_counter=optimization.update_counter(),
         )
         agent.initialize()
         # The agent's own ε-greedy policy draws from state that no checkpoint holds.

@@ -10,7 +10,7 @@ from tf_agents.typing import types
 
 from pe_agents import xla
 from pe_agents.agents.backups import Backup, SampledBackup
-from pe_agents.agents.optimization import Optimizer, fused_step
+from pe_agents.agents.optimization import Optimizer, fused_step, update_counter
 from pe_agents.agents.policies import CollectPolicy, EvaluationPolicy, Exploration
 from pe_agents.agents.q_network import QNetwork
 from pe_agents.annotations import checked
@@ -25,7 +25,13 @@ from pe_agents.rules.selection import mean_best_value
 @checked
 @dataclasses.dataclass(frozen=True)
 class Rules:
-    """Which algorithm the agent is. The defaults make it Optimal Swarm DQN."""
+    """Which algorithm the agent is. The defaults make it Optimal Swarm DQN.
+
+    Attributes:
+        acting: Picks the action in training.
+        target: Picks each head's next action in the TD target.
+        evaluation: Picks the trained policy's action. It cannot be a cover.
+    """
 
     acting: Rule = swarm_actions
     target: Rule = swarm_actions
@@ -92,7 +98,7 @@ class EnsembleAgent(tf_agent.TFAgent):
                 seed,
             ),
             train_sequence_length=self._backup.n_step + 1,
-            train_step_counter=tf.Variable(0, dtype=tf.int64, trainable=False, name="updates"),
+            train_step_counter=update_counter(),
         )
         self._as_transition = data_converter.AsNStepTransition(
             self.data_context, self._backup.gamma, self._backup.n_step

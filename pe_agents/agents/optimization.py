@@ -40,6 +40,10 @@ class TabularSGD(keras.optimizers.Optimizer):
         return gradients  # Keras would add them up.
 
 
+def update_counter() -> tf.Variable:
+    return tf.Variable(0, dtype=tf.int64, trainable=False, name="updates")
+
+
 def build(optimizer: Optimizer, weights: Sequence[tf.Variable]) -> None:
     """Makes its variables now: a checkpoint may be read before the first step."""
     if isinstance(optimizer, keras.optimizers.legacy.Optimizer):

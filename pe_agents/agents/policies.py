@@ -28,7 +28,12 @@ Signatures = dict[str, tf.types.experimental.ConcreteFunction]
 @checked
 @dataclasses.dataclass(frozen=True)
 class Exploration:
-    """A linear ε schedule, and the chance that a head learns from another's transition."""
+    """A linear ε schedule, and the bootstrap's masks.
+
+    Attributes:
+        decay_steps: The environment steps from the initial ε to the final one.
+        mask_probability: The chance that a head learns from a transition that another has played.
+    """
 
     initial_epsilon: Share = 1.0
     final_epsilon: Share = 0.01

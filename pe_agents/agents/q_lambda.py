@@ -13,7 +13,7 @@ from tf_agents.utils import common
 from pe_agents import seeds
 from pe_agents.agents.agent_algorithm import AgentAlgorithm, Statistics
 from pe_agents.agents.algorithm import Algorithm, Setup, State
-from pe_agents.agents.optimization import Optimizer, fused_step
+from pe_agents.agents.optimization import Optimizer, fused_step, update_counter
 from pe_agents.agents.policies import EpsilonGreedyPolicy, EvaluationPolicy, Exploration
 from pe_agents.agents.q_network import QNetwork
 from pe_agents.agents.rollout_buffer import RolloutBuffer
@@ -67,7 +67,7 @@ class QLambdaAgent(tf_agent.TFAgent):
             policy=EvaluationPolicy(*specs, q_network, greedy_actions, seed=seed + 1),
             collect_policy=EpsilonGreedyPolicy(*specs, q_network, exploration, seed),
             train_sequence_length=None,
-            train_step_counter=tf.Variable(0, dtype=tf.int64, trainable=False, name="updates"),
+            train_step_counter=update_counter(),
         )
         self._as_transition = data_converter.AsTransition(self.data_context)
         self._descend = fused_step(optimizer, q_network.model.trainable_weights)

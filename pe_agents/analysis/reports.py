@@ -7,7 +7,7 @@ import pandas as pd
 
 from pe_agents.analysis import comparison, plots, published, runs, tables
 from pe_agents.analysis.comparison import Comparison
-from pe_agents.errors import ConfigError
+from pe_agents.errors import ConfigError, writing_to
 
 _HEADING = "# pe-agents report"
 _MOST_PAIRS_DRAWN = 100
@@ -37,14 +37,12 @@ def write(
         loaded, metric, published_scores and published.read(published_scores)
     )
     warnings = [tables.printable(warning) for warning in (*left_out, *result.warnings)]
-    try:
+    with writing_to(output):
         _clear(output)
         _write_text(result, baselines, warnings, output)
         for name in _TABLES:
             tables.write_csv(getattr(result, name), output / f"{name}.csv")
         _draw(result, baselines, output)
-    except OSError as error:
-        raise ConfigError(f"cannot write to {output}: {error.strerror}") from error
     return warnings
 
 

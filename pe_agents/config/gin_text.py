@@ -104,8 +104,12 @@ def passages(gin_files: Sequence[str | Path], bindings: Sequence[str]) -> Iterat
 
 def bound_values(gin_files: Sequence[str | Path], bindings: Sequence[str] = ()) -> dict[str, Any]:
     """What each parameter is set to in the end."""
-    found = (bindings_in(passage.text) for passage in passages(gin_files, bindings))
-    return {str(key): value for values in found for key, value in values.items()}
+    found = (values_in(passage.text) for passage in passages(gin_files, bindings))
+    return {name: value for values in found for name, value in values.items()}
+
+
+def values_in(text: str) -> dict[str, Any]:
+    return {str(key): value for key, value in bindings_in(text).items()}
 
 
 @contextlib.contextmanager

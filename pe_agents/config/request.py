@@ -134,7 +134,7 @@ class Request:
         """The overlays for several heads leave their number to the config before them."""
         has_one, inherited = False, None
         for passage in gin_text.passages(self.gin_files, self.gin_params):
-            bound = {str(key): x for key, x in gin_text.bindings_in(passage.text).items()}
+            bound = gin_text.values_in(passage.text)
             if _HEADS in bound:
                 has_one, inherited = bound[_HEADS] == 1, None
             elif passage.is_shipped and "Rules.acting" in bound:

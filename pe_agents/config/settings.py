@@ -32,12 +32,19 @@ class Experiment:
     """The parts of a run. Each is a gin reference without parentheses, such as `@Adam`.
 
     Attributes:
+        environment: A Gymnasium id, DeepSea-N, or an environment's class. `--env` sets it.
+        network: Builds the Q-network.
+        optimizer: Builds a Keras optimiser.
         agent: Builds the algorithm from a `Setup`.
         backup: By default the algorithm's own.
         replay: By default Reverb, unless the environment is written in TensorFlow or
             Reverb is not installed.
+        replay_capacity: In transitions.
+        num_envs: Copies of the environment that play side by side.
+        steps: The run's length, over all those copies.
         episodes: Ends the run before `steps`, after the chunk that has this episode.
         stop_when_solved: Ends it likewise, if the environment has a goal and it is met.
+        seed: Decides the first weights, the games and every random choice.
         device: By default the first GPU if batches are large, or else the CPU.
         jit_compile: Whether XLA is used. By default it is, except for a hosted environment's
             convolutions on a CPU, which it slows down.
@@ -101,6 +108,10 @@ class Schedule:
     """When the agent learns. The number of parallel environments changes none of it.
 
     Attributes:
+        warmup_steps: Played before the first update.
+        update_every_steps: The steps between two updates.
+        target_period_steps: The steps between two updates of the target network.
+        batch_size: The transitions in one optimiser step.
         chunk_steps: The steps between two looks at signals and the clock. By default
             the driver's own choice.
         push_every_steps: How often remote actors are given new weights.
@@ -125,6 +136,7 @@ class Evaluation:
     """Scoring on games that training never sees: at step 0, periodically, and at the end.
 
     Attributes:
+        epsilon: The chance of a random action.
         environment: By default the training environment.
         yardsticks: Baselines: names and factories `environment -> policy`, which `launch.evaluate`
             plays on the agent's games.

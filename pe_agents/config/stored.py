@@ -12,7 +12,7 @@ from pe_agents.runs.folder import RunFolder
 
 def checksum(text: str) -> str:
     """Of the bindings alone, so that an editor's line ends do not count."""
-    fixed = [pair for pair in _by_name(text).items() if pair[0] not in FREE_TO_CHANGE]
+    fixed = [pair for pair in gin_text.values_in(text).items() if pair[0] not in FREE_TO_CHANGE]
     return digest(repr(sorted(map(repr, fixed))), length=16)
 
 
@@ -30,7 +30,15 @@ def read(folder: RunFolder) -> str:
 
 
 def bound_values(folder: RunFolder) -> dict[str, Any]:
-    return _by_name(read(folder))
+    return gin_text.values_in(read(folder))
+
+
+def environment_settings(folder: RunFolder) -> dict[str, Any]:
+    """What its environment was built with, by gin name, with any macro looked up."""
+    bound = bound_values(folder)
+    values = {name: bound[name] for name in folder.read_summary().get("environment_settings", ())}
+    macros = {name: x for name, x in values.items() if isinstance(x, gin_text.Reference)}
+    return values | {name: bound[x[1:]] for name, x in macros.items() if x.startswith("%")}
 
 
 def former_bindings(folder: RunFolder, asked: Mapping[str, Any]) -> list[str]:
@@ -41,7 +49,3 @@ def former_bindings(folder: RunFolder, asked: Mapping[str, Any]) -> list[str]:
         for name, text in migrations.former_values(bound).items()
         if name not in asked or repr(asked[name]) in (text, repr(bound.get(name)))
     ]
-
-
-def _by_name(text: str) -> dict[str, Any]:
-    return {str(key): value for key, value in gin_text.bindings_in(text).items()}

@@ -49,12 +49,7 @@ class CompiledDriver(Driver):
         padded = np.pad(updates, (0, self.max_ticks - ticks))
         results = self._playing.run_flat([padded, ticks])
         self._require_playable_choices()
-        ended, totals, learning = (result.numpy()[:ticks] for result in results)
-        return Chunk(
-            ended,
-            dict(zip(self.total_names, totals.swapaxes(0, 1), strict=True)),
-            dict(zip(self.statistic_names, learning.T, strict=True)),
-        )
+        return self._chunk(*(result.numpy()[:ticks] for result in results))
 
     def state(self) -> State:
         return {**super().state(), "totals": self.totals}

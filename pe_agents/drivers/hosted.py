@@ -66,11 +66,7 @@ class HostedDriver(Driver):
         for gains, has_ended in zip(totals, ended, strict=True):
             gains += self._totals
             self._totals = np.where(has_ended, 0, gains)
-        return Chunk(
-            ended,
-            dict(zip(self.total_names, totals.swapaxes(0, 1), strict=True)),
-            dict(zip(self.statistic_names, np.transpose(learning), strict=True)),
-        )
+        return self._chunk(ended, totals, np.array(learning))
 
     def _ticks(self, updates: np.ndarray) -> Iterator[tuple[Tally, Any]]:
         """What each tick scores, and the sum of each statistic over its updates."""

@@ -63,6 +63,14 @@ class Driver(abc.ABC):
         env = {"env": self.env} if isinstance(self.env, tf.Module) else {}
         return {"policy_state": self.policy_state, **env}
 
+    def _chunk(self, ended: np.ndarray, totals: np.ndarray, learning: np.ndarray) -> Chunk:
+        """From `totals [ticks, names, envs]` and `learning [ticks, names]`."""
+        return Chunk(
+            ended,
+            dict(zip(self.total_names, totals.swapaxes(0, 1), strict=True)),
+            dict(zip(self.statistic_names, learning.T, strict=True)),
+        )
+
     def _require_playable_choices(self) -> None:
         if isinstance(self.policy, SeededPolicy):
             self.policy.require_playable_choices()

@@ -10,12 +10,14 @@ import numpy as np
 from pe_agents.errors import ConfigError
 
 INFO = "pe_agents_scores"
-_SUMMARIES = {"last": lambda x: x[-1], "sum": sum, "mean": np.mean, "max": max, "min": min}
+_SUMMARIES = {"last": lambda x: x[-1], "sum": sum, "mean": np.mean, "max": np.max, "min": np.min}
+# The logs have these columns, or TensorBoard these tags, already.
+_TAKEN = {"return", "length", "env_steps", "updates", "episodes", "seconds", "loss", "epsilon"}
 
 
 def require_valid(scores: Mapping[str, str]) -> None:
     for name, summary in scores.items():
-        if not re.fullmatch(r"\w+", name) or name in ("return", "length", "env_steps"):
+        if not re.fullmatch(r"\w+", name) or name in _TAKEN:
             raise ConfigError(f"Gymnasium.scores cannot have a column called {name!r}")
         if summary not in _SUMMARIES:
             raise ConfigError(f"Gymnasium.scores takes one of {list(_SUMMARIES)}, not {summary!r}")

@@ -23,6 +23,13 @@ def resolve(baseline: Baseline) -> Callable[..., Any]:
         raise ConfigError(f"cannot find the baseline {baseline}: {one_line(error)}") from error
 
 
+def takes_mask(function: Callable[..., Any]) -> bool:
+    """A second parameter does, unless it has a default and a name that says otherwise."""
+    parameters = inspect.signature(function).parameters.values()
+    second = [x for x in parameters if x.kind <= x.POSITIONAL_OR_KEYWORD][1:2]
+    return any(x.default is x.empty or "mask" in x.name for x in second)
+
+
 class FunctionPolicy(SeededPolicy):
     """Calls `function(observation)`, or with the action mask too if it takes a second argument."""
 
@@ -30,8 +37,7 @@ class FunctionPolicy(SeededPolicy):
         super().__init__(env.time_step_spec(), env.action_spec(), seed=0)
         self._label, self._function, self._first = name, function, env.first_action
         self._num_actions = int(env.action_spec().maximum) + 1
-        parameters = inspect.signature(function).parameters.values()
-        self._takes_mask = sum(x.default is x.empty for x in parameters) > 1
+        self._takes_mask = takes_mask(function)
         self._faults: list[Exception] = []
 
     def require_playable_choices(self) -> None:

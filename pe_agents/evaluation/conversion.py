@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from pe_agents.errors import ConfigError, RunError, one_line
+from pe_agents.errors import ConfigError, RunError, one_line, writing_to
 from pe_agents.runs import files
 
 Arrays = dict[str, np.ndarray]
@@ -62,8 +62,7 @@ CONVERTERS = {"onnx": _to_onnx, "tflite": _to_tflite}
 
 def write(export: Path, format: str, examples: Iterable[Arrays], output: Path) -> None:
     """A file for each signature, once all play the examples as the SavedModel does."""
-    with files.readable_by_tensorflow(export) as readable:
-        model = tf.saved_model.load(str(readable))
+    model = files.load_saved_model(export)
     if "action" not in model.signatures["serving_default"].structured_outputs:
         raise ConfigError(f"only a Q-network can be written as {format}")
     contents, examples = {}, list(examples)
@@ -84,10 +83,11 @@ def write(export: Path, format: str, examples: Iterable[Arrays], output: Path) -
             expected = {key: x.numpy() for key, x in signature(**arrays).items()}
             if not agree(result, expected):
                 raise RunError(f"as {format}, this policy would not play as its SavedModel does")
-    output.parent.mkdir(parents=True, exist_ok=True)
-    for path, content in contents.items():
-        with files.replacing(path) as partial:
-            partial.write_bytes(content)
+    with writing_to(output):
+        output.parent.mkdir(parents=True, exist_ok=True)
+        for path, content in contents.items():
+            with files.replacing(path) as partial:
+                partial.write_bytes(content)
 
 
 def agree(result: Arrays, expected: Arrays) -> bool:

@@ -44,8 +44,7 @@ def damage(path: Path) -> str | None:
     if checksums.are_recorded(path) or not path.is_dir():
         return checksums.damage(path)
     try:
-        with files.readable_by_tensorflow(path) as readable:
-            tf.saved_model.load(str(readable))
+        files.load_saved_model(path)
     except Exception as error:
         return f"{path} cannot be loaded: {one_line(error)[:300]}"
     return None

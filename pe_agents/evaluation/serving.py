@@ -1,6 +1,5 @@
 """Playing an export from Python. This needs TensorFlow, but not TF-Agents."""
 
-import ast
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -9,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from pe_agents import runtime, zoo
+from pe_agents.config import stored
 from pe_agents.errors import ConfigError
 from pe_agents.runs import checksums, files
 
@@ -22,15 +22,13 @@ class Policy:
         folder = zoo.find(run)
         export, self._dropped = folder.path, []
         if not (export / "saved_model.pb").exists():
-            summary, export = folder.read_summary(), folder.policy
+            settings, export = stored.environment_settings(folder), folder.policy
             if not export.is_dir():
                 raise ConfigError(f"{run} has no export yet: launch.export writes one")
-            settings = summary.get("environment_settings", {})
-            self._dropped = ast.literal_eval(settings.get("Gymnasium.drop_entries", "[]"))
+            self._dropped = settings.get("Gymnasium.drop_entries", [])
         if damage := checksums.damage(export):
             raise ConfigError(damage)
-        with files.readable_by_tensorflow(export) as readable:
-            self._model = tf.saved_model.load(str(readable))
+        self._model = files.load_saved_model(export)
         self._signatures = dict(self._model.signatures)
         if "action" not in self._signatures["serving_default"].structured_outputs:
             raise ConfigError(f"{run} picks no action: see pe_agents.ab_tests.allocate")
@@ -60,6 +58,8 @@ class Policy:
             given["action_mask"] = action_mask
         if missing := specs.keys() - given.keys():
             raise ConfigError(f"the observation lacks {sorted(missing)}; it has {list(given)}")
+        if isinstance(observation, tuple) and given.keys() - specs.keys():
+            raise ConfigError(f"the policy takes only {sorted(specs)}: leave out dropped entries")
         arrays = {
             name: np.asarray(given[name], x.dtype.as_numpy_dtype) for name, x in specs.items()
         }

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from pe_agents import runtime, zoo
-from pe_agents.config import gin_text, stored
+from pe_agents.config import stored
 from pe_agents.errors import ConfigError, suggestion
 from pe_agents.packing.heuristics import HEURISTICS, OpenBins, Size
 from pe_agents.packing.sizes import distribution
@@ -89,12 +89,8 @@ class _Learned:
         summary = folder.read_summary()
         if summary["environment"] != "BinPacking" or not summary["finished"]:
             raise ConfigError(f"{path} is not a finished run on BinPacking")
-        bound = stored.bound_values(folder)
-        settings = {}
-        for name in summary["environment_settings"]:
-            value = bound[name]  # A macro's name, if it begins with %.
-            is_macro = isinstance(value, gin_text.Reference)
-            settings[name.rpartition(".")[2]] = bound[value[1:]] if is_macro else value
+        bound = stored.environment_settings(folder)
+        settings = {name.rpartition(".")[2]: value for name, value in bound.items()}
         sizes = distribution(settings["sizes"], settings["capacity"])
         self._sizes = sizes._replace(values=sizes.values / settings["capacity"])
         self._least_room = Fraction(sizes.least_useful_room(), settings["capacity"])
@@ -108,8 +104,7 @@ class _Learned:
         view = View(*(settings[name] for name in View._fields))
         if damage := checksums.damage(folder.policy):
             raise ConfigError(f"{damage}: launch.train writes it again")
-        with files.readable_by_tensorflow(folder.policy) as readable:
-            self._export = tf.saved_model.load(str(readable))
+        self._export = files.load_saved_model(folder.policy)
         serve = self._export.signatures["serving_default"]
         if serve.structured_input_signature[1]["bins"].shape[1] is not None:
             raise ConfigError(f"{path} takes a fixed number of bins: pack needs a set_network")

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from pe_agents.annotations import Amount
 from pe_agents.rules.cover import assign_cover
-from pe_agents.rules.selection import best, is_chosen, value_of
+from pe_agents.rules.selection import best, for_every_head, is_chosen, value_of
 
 Rule = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
 
@@ -55,23 +55,19 @@ def upper_bound_actions(online_q: tf.Tensor, target_q: tf.Tensor, scale: Amount 
     online_q = tf.convert_to_tensor(online_q)
     playable = online_q > float("-inf")
     mean, variance = tf.nn.moments(tf.where(playable, online_q, 0), axes=1)
-    return _for_every_head(best(playable[:, 0], mean + scale * tf.sqrt(variance)), online_q)
+    return for_every_head(best(playable[:, 0], mean + scale * tf.sqrt(variance)), online_q)
 
 
 def average_actions(online_q: tf.Tensor, target_q: tf.Tensor) -> tf.Tensor:
     """For every head, the action of the highest mean value."""
     del target_q
-    return _for_every_head(tf.argmax(tf.reduce_mean(online_q, axis=1), axis=-1), online_q)
+    return for_every_head(tf.argmax(tf.reduce_mean(online_q, axis=1), axis=-1), online_q)
 
 
 def optimistic_actions(online_q: tf.Tensor, target_q: tf.Tensor) -> tf.Tensor:
     """For every head, the action that the most hopeful head hopes most of."""
     del target_q
-    return _for_every_head(tf.argmax(tf.reduce_max(online_q, axis=1), axis=-1), online_q)
-
-
-def _for_every_head(action: tf.Tensor, online_q: tf.Tensor) -> tf.Tensor:
-    return tf.broadcast_to(action[:, None], tf.shape(online_q)[:2])
+    return for_every_head(tf.argmax(tf.reduce_max(online_q, axis=1), axis=-1), online_q)
 
 
 def agreement_statistics(online_q: tf.Tensor, actions: tf.Tensor) -> dict[str, tf.Tensor]:

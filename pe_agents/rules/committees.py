@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from pe_agents import xla
 from pe_agents.annotations import Share, checked
-from pe_agents.rules.selection import best, is_chosen
+from pe_agents.rules.selection import best, for_every_head, is_chosen
 from pe_agents.rules.stateful import StatefulRule
 
 # Each head's ranking `[batch, heads, actions]`, the committee `[batch, 1, actions]` and the
@@ -59,7 +59,7 @@ class Committee(StatefulRule):
         """The first to be elected. Ties go to the higher Q."""
         online_q = tf.convert_to_tensor(online_q)
         first = dataclasses.replace(self, threshold=0).elect(online_q, tf.reduce_sum(online_q, 1))
-        return tf.broadcast_to(best(first)[:, None], tf.shape(online_q)[:2])
+        return for_every_head(best(first), online_q)
 
     def state_spec(self, num_heads: int, num_actions: int) -> tf.TensorSpec:
         return tf.TensorSpec([num_actions], tf.float32, "precedence")
@@ -72,7 +72,7 @@ class Committee(StatefulRule):
     ) -> tuple[tf.Tensor, tf.Tensor]:
         members = self.elect(online_q, state)
         action = best(members, rng.uniform(tf.shape(members)))
-        return tf.broadcast_to(action[:, None], tf.shape(online_q)[:2]), state
+        return for_every_head(action, online_q), state
 
     def elect(self, q_values: tf.Tensor, precedence: tf.Tensor) -> tf.Tensor:
         """`[batch, actions]`: which are members. Among equals, a higher `precedence` wins."""

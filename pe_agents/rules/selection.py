@@ -22,6 +22,11 @@ def value_of(q_values: tf.Tensor, actions: tf.Tensor) -> tf.Tensor:
     return tf.reduce_sum(chosen, axis=-1)
 
 
+def for_every_head(action: tf.Tensor, q_values: tf.Tensor) -> tf.Tensor:
+    """`[batch] -> [batch, heads]`."""
+    return tf.broadcast_to(action[:, None], tf.shape(q_values)[:2])
+
+
 def mean_best_value(q_values: tf.Tensor) -> tf.Tensor:
     """Over states and heads, for the logs."""
     return tf.reduce_mean(tf.reduce_max(tf.cast(q_values, tf.float32), axis=-1))

@@ -6,6 +6,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 PARTIAL = ".partial"
 
@@ -62,3 +63,10 @@ def readable_by_tensorflow(folder: Path) -> Iterator[Path]:
         link = Path(scratch, folder.name)
         link.symlink_to(folder.resolve())
         yield link
+
+
+def load_saved_model(folder: Path) -> Any:
+    import tensorflow as tf  # Most of this package's users need none.
+
+    with readable_by_tensorflow(folder) as readable:
+        return tf.saved_model.load(str(readable))

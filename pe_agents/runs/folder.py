@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from pe_agents.errors import ConfigError
+from pe_agents.errors import ConfigError, writing_to
 from pe_agents.runs import files
 
 FORMAT_VERSION = 2
@@ -76,11 +76,9 @@ class RunFolder:
         The system releases the lock however this process ends.
         """
         self._require_run_or_nothing()
-        try:
+        with writing_to(self.path):
             self.path.mkdir(parents=True, exist_ok=True)
             lock = (self.path / _LOCK).open("a+")
-        except OSError as error:
-            raise ConfigError(f"cannot write to {self.path}: {error.strerror}") from error
         with lock:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -1,6 +1,7 @@
 """What a search's gin file binds."""
 
 import dataclasses
+import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -69,4 +70,7 @@ def _suggest(trial: "optuna.Trial", name: str, values: Sequence[Any]) -> Any:
     low, high, *log = values
     if isinstance(low, int) and isinstance(high, int):
         return trial.suggest_int(name, low, high, log=bool(log))
-    return float(f"{trial.suggest_float(name, low, high, log=bool(log)):.3g}")
+    # Short enough to read, with more digits for a narrow range such as a discount's.
+    digits = 3 + math.ceil(math.log10(max(abs(low), abs(high)) / (high - low)))
+    value = float(f"{trial.suggest_float(name, low, high, log=bool(log)):.{digits}g}")
+    return min(max(value, low), high)

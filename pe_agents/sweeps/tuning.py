@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from pe_agents.analysis import statistics
-from pe_agents.callbacks import signed
+from pe_agents.callbacks import sign, signed
 from pe_agents.config import gin_text
 from pe_agents.config.request import Request
-from pe_agents.errors import ConfigError, RunError
+from pe_agents.errors import ConfigError, RunError, writing_to
 from pe_agents.runs import files
 from pe_agents.runs.folder import RunFolder
 from pe_agents.sweeps import executors, planning
@@ -24,6 +24,8 @@ try:
     from optuna.trial import TrialState
 except ImportError as missing:
     raise ConfigError("Optuna is not installed: install pe-agents' tune extra") from missing
+
+_JOURNAL = "study.log"
 
 
 def tune(
@@ -56,9 +58,14 @@ class _Search:
         self._steps = base.bound_values().get("Experiment.steps")
         if not isinstance(self._steps, int) or "Experiment.steps" in plan.ranges:
             raise ConfigError("a search needs one Experiment.steps for all its trials")
-        root.mkdir(parents=True, exist_ok=True)
+        if not (root / _JOURNAL).exists():  # A mistake must not cost a trial, nor claim the folder.
+            firsts = [f"{name} = {values[0]!r}" for name, values in plan.ranges.items()]
+            bindings = [*firsts, f"Evaluation.best_by = {plan.score!r}"]
+            planning.check(self._jobs("check", bindings, plan.seeds, None))
+        with writing_to(root):
+            root.mkdir(parents=True, exist_ok=True)
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        journal = optuna.storages.journal.JournalFileBackend(str(root / "study.log"))
+        journal = optuna.storages.journal.JournalFileBackend(str(root / _JOURNAL))
         self._study = optuna.create_study(
             study_name="search",
             storage=optuna.storages.JournalStorage(journal),
@@ -116,6 +123,8 @@ class _Search:
             filter(None, executors.run(jobs, self._executor, self._say).values()), None
         ):
             raise RunError(f"the winner, in {path}, fails on a new seed: {failure}")
+        (link := self._root / "winner").unlink(missing_ok=True)
+        link.symlink_to(jobs[0].folder.parent.name)
         scores = self._as_named(np.array(self._scores(jobs)))
         mean = statistics.mean(scores)
         interval = f" ± {mean.error:.3g}" * (len(jobs) > 1)
@@ -154,4 +163,4 @@ class _Search:
         return [signed(RunFolder(job.folder).read_summary(), self._plan.score) for job in jobs]
 
     def _as_named(self, signed_score: Any) -> Any:
-        return -signed_score if self._plan.score.startswith("-") else signed_score
+        return signed_score * sign(self._plan.score)

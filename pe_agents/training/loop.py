@@ -150,7 +150,7 @@ class Loop:
             self._logs.add_row(row)
             self._checkpoint()
             raise RunError(f"a callback fails with {one_line(error)}") from error
-        return any(answers)
+        return any(x is True or x is np.True_ for x in answers)  # Not `file.write`'s count.
 
     def _checkpoint(self) -> None:
         self.progress.seconds = time.monotonic() - self._started

@@ -10,7 +10,7 @@ from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from tensorboard.plugins.scalar.metadata import create_summary_metadata
 from tensorboard.plugins.text.summary_v2 import text_pb
 
-from pe_agents.config.gin_text import bindings_in
+from pe_agents.config.gin_text import values_in
 
 
 class TensorBoard:
@@ -24,8 +24,8 @@ class TensorBoard:
 
     def add_config(self, config: str) -> None:
         settings = {
-            str(key): value if isinstance(value, bool | int | float | str) else repr(value)
-            for key, value in bindings_in(config).items()
+            name: value if isinstance(value, bool | int | float | str) else repr(value)
+            for name, value in values_in(config).items()
         }
         as_code = textwrap.indent(config, "    ")
         self._write([*text_pb("config", as_code).value, *hparams_pb(settings).value], step=0)

@@ -40,7 +40,4 @@ def load(name: str) -> Any:
     """The model's SavedModel. Call its `signatures["serving_default"]`."""
     if name not in folders():
         raise ConfigError(f"the zoo has no model {name}{suggestion(name, folders())}")
-    import tensorflow as tf
-
-    with files.readable_by_tensorflow(folders()[name].policy) as readable:
-        return tf.saved_model.load(str(readable))
+    return files.load_saved_model(folders()[name].policy)

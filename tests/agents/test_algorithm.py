@@ -1,4 +1,4 @@
-"""A breach of the contract is named, and never costs a run. docs/extending.md keeps to it."""
+"""A breach of the contract is named, and never costs a run."""
 
 import gin
 import numpy as np

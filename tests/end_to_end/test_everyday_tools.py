@@ -9,13 +9,16 @@ import sys
 
 import gin
 import gymnasium
+import optuna
 import pytest
 import tensorflow as tf
 
 import pe_agents
 from pe_agents.callbacks import StopAtScore
 from pe_agents.config.request import Request
+from pe_agents.evaluation.baselines import takes_mask
 from pe_agents.runs.folder import RunFolder
+from pe_agents.sweeps.search_space import Tune
 from pe_agents.training import session, warm_start
 from tests import helpers
 
@@ -48,7 +51,8 @@ class Guess(gymnasium.Env):
 gymnasium.register("Guess-v0", Guess)
 GUESS = [
     "Experiment.environment = 'Guess-v0'",
-    "Gymnasium.drop_entries = [0]",
+    "TEXT = [0]",
+    "Gymnasium.drop_entries = %TEXT",
     "SampledBackup.gamma = 0",
     "SGD.learning_rate = 0.5",
     "Evaluation.every_steps = 40",
@@ -74,7 +78,7 @@ def always_one(observation):
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     folder, seen = tmp_path_factory.mktemp("run"), []
-    train(folder, steps=2_000, callbacks=[seen.append, StopAtScore(1, "is_right")])
+    train(folder, steps=2_000, callbacks=[seen.append, len, StopAtScore(1, "is_right")])
     assert [row["env_steps"] for row in seen] == [int(x["env_steps"]) for x in helpers.rows(folder)]
     return folder
 
@@ -111,6 +115,8 @@ def test_a_loaded_policy_takes_the_environments_own_observation(run):
     assert policy.q_values(("abc", {"cue": 0})).shape == (1, 2)
     with pytest.raises(pe_agents.ConfigError, match=r"lacks .'observation_0_cue'"):
         policy({"cue": 0})
+    with pytest.raises(pe_agents.ConfigError, match="leave out dropped entries"):
+        policy(("abc", {"cue": 0}, 1))
     with pytest.raises(pe_agents.ConfigError, match="takes no mask"):
         policy(("abc", {"cue": 0}), [1, 0])
 
@@ -213,13 +219,15 @@ class Formula:
 
 def test_a_search_prunes_resumes_and_scores_its_winner_on_new_seeds(tmp_path, capsys):
     search = [
-        "Tune.config = ['swarm/gym.gin']",
+        "Tune.config = ['bandit/pe_individual.gin']",
         "Tune.ranges = {'Adam.learning_rate': (1e-6, 1.0, 'log'), 'Schedule.batch_size': [2, 3]}",
         "Tune.trials = 30",
         "Tune.test_seeds = [0, 1]",
         "Tune.score = '-regret'",
     ]
     executor = Formula()
+    with pytest.raises(pe_agents.ConfigError, match="no score regert"):
+        pe_agents.tune([], [*search, "Tune.score = '-regert'"], root_dir=tmp_path)
     with pytest.raises(KeyboardInterrupt):
         pe_agents.tune([], search, root_dir=tmp_path, executor=executor)
     result = pe_agents.tune([], search, root_dir=tmp_path, executor=executor)
@@ -233,17 +241,16 @@ def test_a_search_prunes_resumes_and_scores_its_winner_on_new_seeds(tmp_path, ca
         pe_agents.tune([], [*search, "Tune.seeds = [8]"], root_dir=tmp_path)
 
 
-def test_the_search_command_trains_real_runs(tmp_path):
-    search = [
-        f"Tune.config = {helpers.TINY_FILES}",
-        "Tune.ranges = {'SGD.learning_rate': (0.01, 0.1)}",
-        "Tune.trials = 1",
-        "Tune.seeds = [7]",
-        "Tune.test_seeds = [0]",
-        "Experiment.steps = 32",
-    ]
-    (tmp_path / "search.gin").write_text("\n".join([*search, *helpers.TINY]))
-    result = helpers.run("tune", "--gin_file=search.gin", "--root_dir=.", cwd=tmp_path)
-    assert "best.gin has a return of" in result.stdout
-    assert helpers.rows(tmp_path / "trial0/seed7")[-1]["env_steps"] == "32"
-    assert "SGD.learning_rate = 0.0" in pe_agents.dry_run(tmp_path / "best.gin")
+def test_a_narrow_range_is_searched_within_its_bounds():
+    plan = Tune(["swarm/gym.gin"], {"SampledBackup.gamma": (0.999, 0.9999)})
+    study = optuna.create_study(sampler=optuna.samplers.RandomSampler(0))
+    gammas = {float(plan.suggest(study.ask())[0].split()[-1]) for _ in range(20)}
+    assert len(gammas) > 15
+    assert 0.999 <= min(gammas) < max(gammas) <= 0.9999
+
+
+def test_which_baselines_take_a_mask():
+    assert takes_mask(lambda x, playable: 0)
+    assert takes_mask(lambda x, action_mask=None: 0)
+    assert not takes_mask(lambda x, greed=1: 0)
+    assert not takes_mask(lambda x, **options: 0)

@@ -74,7 +74,15 @@ def test_the_run_folder(finished):
     scalars = helpers.scalars(finished)
     assert scalars["eval/return"] == [0, 200, 400]
     ensemble = ["head_disagreement", "cover_size", "cover_override_rate"]
-    for name in ["return", "loss", "epsilon", "steps_per_second", "mean_q", "gradient_norm", *ensemble]:
+    for name in [
+        "return",
+        "loss",
+        "epsilon",
+        "steps_per_second",
+        "mean_q",
+        "gradient_norm",
+        *ensemble,
+    ]:
         assert scalars[f"train/{name}"][-1] == 400
 
 

@@ -14,6 +14,7 @@ from tf_agents.typing import types
 from networks.splitting import Standing, noise_variance
 from pe_agents import seeds
 from pe_agents.ab_tests.learning.policy import SplitPolicy, network_input
+from pe_agents.agents import optimization
 from pe_agents.annotations import Range, checked
 from pe_agents.errors import ConfigError
 
@@ -118,10 +119,10 @@ class RolloutAgent(tf_agent.TFAgent):
             policy=policy,
             collect_policy=policy,
             train_sequence_length=2,
-            train_step_counter=tf.Variable(0, dtype=tf.int64, trainable=False, name="updates"),
+            train_step_counter=optimization.update_counter(),
         )
         self._as_transition = data_converter.AsNStepTransition(self.data_context, gamma=1, n=1)
-        optimizer.build(self._model.trainable_weights)
+        optimization.build(optimizer, self._model.trainable_weights)
 
     def _train(
         self, experience: types.NestedTensor, weights: tf.Tensor | None

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pe_agents.analysis import runs, tables
-from pe_agents.errors import ConfigError, require_integer
+from pe_agents.errors import ConfigError, require_integer, writing_to
 
 _MODULES = {4: "learning", 5: "horizons", 6: "q_values"}
 
@@ -27,11 +27,9 @@ def draw(number: int, paths: Sequence[Path], output: Path, games: int) -> str:
             raise ConfigError(f"{run.path} is unfinished: repeat its sweep's command")
         if run.environment_settings != found[0].environment_settings:
             raise ConfigError(f"{found[0].path} and {run.path} were trained on different tasks")
-    try:
+    with writing_to(output):
         output.mkdir(parents=True, exist_ok=True)
         figure = importlib.import_module(f"{__name__}.{_MODULES[number]}")
         data, summary = figure.draw(found, output / f"figure{number}.png", games)
         tables.write_csv(data, output / f"figure{number}.csv")
-    except OSError as error:
-        raise ConfigError(f"cannot write to {output}: {error.strerror}") from error
     return tables.markdown(summary.rename_axis("Agent"))

@@ -1,19 +1,22 @@
 """What the figures need to know of runs: their task, and which seed stands for an agent."""
 
-import ast
 from collections.abc import Sequence
 
 import numpy as np
 
 from pe_agents.analysis.runs import Run
+from pe_agents.config import stored
 from pe_agents.evaluation import trained
+from pe_agents.runs.folder import RunFolder
 
 _SEED = 1  # Other games than those that score the choice.
 _GAMES_FOR_EACH_SCORED = 10
 
 
 def training_horizons(run: Run) -> np.ndarray:
-    return np.atleast_1d(ast.literal_eval(run.environment_settings["BernoulliBandit.horizon"]))
+    return np.atleast_1d(
+        stored.environment_settings(RunFolder(run.path))["BernoulliBandit.horizon"]
+    )
 
 
 def best_runs(runs: Sequence[Run], games: int) -> dict[str, Run]:

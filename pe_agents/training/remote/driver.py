@@ -61,12 +61,7 @@ class RemoteDriver(Driver):
         if len(ticks) and self._owed_updates and self._replay.size():
             learning[:, -1] = self._update_eagerly(self._owed_updates)
             self._owed_updates = 0
-        ended, *totals = ticks.swapaxes(0, 1)
-        return Chunk(
-            ended > 0,
-            dict(zip(self.total_names, totals, strict=True)),
-            dict(zip(self.statistic_names, learning, strict=True)),
-        )
+        return self._chunk(ticks[:, 0] > 0, ticks[:, 1:], learning.T)
 
     def finish(self) -> None:
         self._shared.is_finished.assign(True)
