@@ -7,7 +7,7 @@ UV := .uv
 PEER := .venv-sb3
 DEMO_RUN := runs/demo
 
-.PHONY: install demo test lint docs constraints peer benchmark-atari
+.PHONY: install demo test test-slow lint docs constraints peer benchmark-atari
 
 install: $(DEV)
 
@@ -18,7 +18,10 @@ demo: $(READY)
 	$(BIN)/python -m launch.evaluate --policy=$(DEMO_RUN) --episodes=10000 --untrained
 
 test: $(DEV)
-	$(BIN)/python -m pytest --numprocesses=2 --dist=worksteal
+	$(BIN)/python -m pytest --numprocesses=2 --dist=worksteal -m "not slow"
+
+test-slow: $(DEV)
+	$(BIN)/python -m pytest --numprocesses=2 --dist=worksteal -m slow
 
 lint: $(DEV)
 	$(BIN)/ruff check .

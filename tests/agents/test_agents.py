@@ -21,9 +21,11 @@ from pe_agents.agents import (
     Setup,
 )
 from pe_agents.agents.dqn import stock_dqn
+from pe_agents.agents.optimization import fused_step
 from pe_agents.bandits import BernoulliBandit
 from pe_agents.replay import Layout, RingReplay
 from pe_agents.rules import greedy_actions, swarm_actions
+from pe_agents.rules.selection import mean_best_value
 
 SPECS = (time_step_spec(tf.TensorSpec([2])), BoundedTensorSpec([], tf.int64, 0, 2))
 SQUARED = SampledBackup(gamma=0.5, td_loss=common.element_wise_squared_loss)
@@ -222,3 +224,16 @@ def test_a_legacy_optimiser_trains_and_tf_agents_trigger_saves(tmp_path):
     np.testing.assert_array_equal(
         saved.action(seen).action, agent.policy.decide(seen.observation)[0]
     )
+
+
+def test_a_step_gives_its_gradients_norm_before_clipping():
+    weights = [tf.Variable([1.5]), tf.Variable([[2.0]])]
+    step = fused_step(keras.optimizers.SGD(1.0, global_clipnorm=1), weights)
+    with tf.GradientTape() as tape:
+        loss = sum(tf.reduce_sum(x**2) for x in weights)
+    assert step(loss, tape) == 5
+    assert weights[0].numpy() == pytest.approx(1.5 - 3 / 5)
+
+
+def test_the_logged_q_value_is_the_mean_of_each_heads_best():
+    assert mean_best_value(tf.constant([[[1, -np.inf, 3], [7, -np.inf, 2]]])) == 5

@@ -18,6 +18,7 @@ def test_equation_5_by_hand():
     np.testing.assert_allclose(informed, [[[0.875, -0.125], [0.5, -0.5]]])
 
 
+@pytest.mark.slow
 def test_the_three_figures_come_from_runs(tmp_path):
     runs, output = tmp_path / "runs", tmp_path / "figures"
     files = ["bandit/pe_pooling.gin", "bandit/generalization.gin"]

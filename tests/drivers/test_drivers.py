@@ -136,6 +136,7 @@ assert {("_sample", "CPU:0"), ("_learn", "CPU:1"), ("_play", "CPU:1")} <= places
 """
 
 
+@pytest.mark.slow
 def test_a_run_lives_on_the_chosen_device_and_its_export_on_any(tmp_path):
     command = [sys.executable, "-c", ON_A_SECOND_DEVICE, tmp_path]
     result = subprocess.run(command, capture_output=True, text=True, cwd=helpers.ROOT)

@@ -48,6 +48,7 @@ def highest(folder, column):
     return max((float(row[column] or 0) for row in helpers.rows(folder)), default=0)
 
 
+@pytest.mark.slow
 def test_cartpole_is_learned_while_actors_and_the_learner_come_and_go(start, port, tmp_path):
     learner = start("train", "--steps=1000000")
     first, second = start("actor"), start("actor")

@@ -24,6 +24,7 @@ def python(*arguments, cwd=helpers.ROOT):
     return subprocess.run(command, capture_output=True, text=True, cwd=cwd)
 
 
+@pytest.mark.slow
 def test_train_evaluate_and_export_the_papers_agent(tmp_path):
     trained = helpers.run(
         "train",

@@ -26,6 +26,7 @@ def examples(text, language):
             yield code
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
 def test_examples(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -38,6 +39,7 @@ def test_examples(page, tmp_path, monkeypatch):
     assert scripts
 
 
+@pytest.mark.slow
 def test_the_tutorial(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     text = TUTORIAL.read_text().replace("51_200", "5_120").replace("trials = 4", "trials = 1")

@@ -43,6 +43,7 @@ def logged_steps(folder):
     return int(rows[-1]["env_steps"] or 0) if rows else 0
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("shared_programs")
 def test_a_bandit_run_stopped_five_times_ends_like_an_unbroken_one(tmp_path):
     broken, unbroken = tmp_path / "broken", tmp_path / "unbroken"
@@ -95,6 +96,7 @@ def test_a_bandit_run_stopped_five_times_ends_like_an_unbroken_one(tmp_path):
     assert not list(broken.rglob("*.partial"))
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("shared_programs")
 def test_q_lambda_on_the_bandit_killed_and_resumed_ends_like_an_unbroken_run(tmp_path):
     bindings = [
@@ -118,6 +120,7 @@ def test_q_lambda_on_the_bandit_killed_and_resumed_ends_like_an_unbroken_run(tmp
     assert summary["eval_regret"] < 15  # Random play has 20.
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not reverb_replay.AVAILABLE, reason="Reverb has no wheel here")
 def test_an_atari_run_killed_in_mid_checkpoint_resumes_with_its_replay(tmp_path):
     bindings = [

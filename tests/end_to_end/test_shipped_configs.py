@@ -80,6 +80,7 @@ def test_no_config_is_left_out():
     assert shipped - sweeps == included | {name for files, *_ in RUNS for name in files}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("files", "bindings", "observation", "shape"), RUNS, ids=["+".join(run[0]) for run in RUNS]
 )

@@ -26,6 +26,7 @@ def all_stop(processes):
     return not any(p.is_running() and p.status() != psutil.STATUS_ZOMBIE for p in processes)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("executor", "seeds", "stop"),
     [("--workers=2", 2, signal.SIGKILL), ("--ray=local", 1, signal.SIGTERM)],
@@ -64,6 +65,7 @@ def test_an_interrupted_sweep_resumes_and_gives_a_full_report(executor, seeds, s
     assert len(list((tmp_path / "report").glob("*.png"))) == 2 + seeds
 
 
+@pytest.mark.slow
 def test_a_failed_run_stops_no_other(tmp_path):
     sweep = ["--config=bandit/pe_individual.gin", "--vary=Schedule.batch_size=[0, 2]", "--steps=9"]
     sweep.append("--seeds=0-1")

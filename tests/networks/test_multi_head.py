@@ -4,7 +4,7 @@ import pytest
 import tensorflow as tf
 from tf_agents.specs import BoundedTensorSpec
 
-from networks import HeadDense, mlp_torso, multi_head_network
+from networks import HeadDense, grid_torso, mlp_torso, multi_head_network
 from networks.torsos import MotionConv2D
 
 
@@ -86,3 +86,10 @@ def test_a_motion_convolution_sees_changes_and_the_newest_frame():
     result = layer(frames)
     np.testing.assert_allclose(result, tf.nn.conv2d(seen, layer.kernel, 2, "VALID"), atol=1e-5)
     assert MotionConv2D.from_config(layer.get_config()).gain == 4
+
+
+def test_a_grids_label_0_has_no_input_and_high_labels_share_the_last():
+    grid = keras.Input([1, 4, 1], dtype=tf.uint8)
+    torso = grid_torso(grid, tf.TensorSpec([1, 4, 1], tf.uint8), categories=3, units=[])
+    inputs = keras.Model(grid, torso)(np.uint8([0, 1, 2, 200]).reshape(1, 1, 4, 1))
+    assert inputs.numpy().reshape(4, 2).tolist() == [[0, 0], [1, 0], [0, 1], [0, 1]]

@@ -48,6 +48,7 @@ def resume(run, steps):
         actor.communicate()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fixture", FIXTURES, ids=lambda path: f"{path.parent.name}/{path.name}")
 def test_it_exports_reports_and_resumes(fixture, tmp_path):
     if any(fixture.glob("checkpoints/*/replay/DONE")) and not reverb_replay.AVAILABLE:

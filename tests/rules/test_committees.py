@@ -75,3 +75,13 @@ def test_rules_that_pool_the_heads(rule, action):
     q_values = np.float32(columns).T[None]
     compiled = tf.function(rule, jit_compile=True, autograph=False)
     assert compiled(q_values, q_values).numpy().tolist() == [[action] * 4]
+
+
+@pytest.mark.parametrize(
+    ("name", "threshold"), [("sntv", 1), ("bloc", 1), ("borda", 0.97), ("chamberlin_courant", 0.97)]
+)
+def test_with_two_actions_and_ten_heads_each_overlay_elects_every_favourite(name, threshold):
+    votes = np.arange(10) < np.arange(11)[:, None]  # For action 1, from none to all.
+    committee = Committee(getattr(committees, name), threshold)
+    members = committee.elect(tf.one_hot(votes.astype(int), 2), tf.zeros([11, 2]))
+    assert members.numpy().tolist() == [[True, False], *[[True, True]] * 9, [False, True]]

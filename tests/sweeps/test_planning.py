@@ -37,12 +37,18 @@ def test_the_figures_sweeps(names, runs, steps):
     assert f"= {runs} run(s), {steps} environment steps" in planning.describe(jobs)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "runs"),
     [
         ("bandit_ablation", 12),
         ("bsuite_deep_sea", 21),
         ("deep_sea", 80),
+        ("deep_sea_lead", 2),
+        ("deep_sea_pairs", 40),
+        ("deep_sea_rules", 120),
+        ("deep_sea_tuning_rules", 72),
+        ("mountain_car", 20),
         ("deep_sea_tuning", 144),
         ("deep_sea_cover", 160),
         ("minatar", 12),
@@ -105,3 +111,8 @@ def test_a_dry_run_looks_environments_up():
 def test_an_index_outside_the_sweep_is_refused():
     with pytest.raises(ConfigError, match="outside the sweep's 0 to 1"):
         plan(index=2)
+
+
+@pytest.mark.parametrize(("name", "runs"), [("minigrid", 40), ("minigrid_tuning", 18)])
+def test_the_sweeps_that_need_minigrid(name, runs):
+    assert len(planning.plan([f"sweeps/{name}.gin"], [], Path("root"))) == runs

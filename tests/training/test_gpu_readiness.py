@@ -94,6 +94,7 @@ def test_the_check_finds_an_op_that_lacks_a_kernel():
     assert not without_kernel(pick, is_compiled=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("files", whole_configs(), ids="+".join)
 def test_every_op_of_a_shipped_config_has_a_gpu_kernel(files, traces, monkeypatch):
     monkeypatch.setattr(xla, "branches_wait", lambda: True)
