@@ -56,7 +56,10 @@ class HeadDense(DenseLayer):
         return self.add_weight(name, shape, **{"initializer": initializer} | options)
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
-        return self.activation(tf.einsum("...kf,kfu->...ku", inputs, self.kernel) + self.bias)
+        # With an ellipsis, the kernel's gradient is made for each example and then summed.
+        batch = "abcde"[: inputs.shape.rank - 2]
+        product = tf.einsum(f"{batch}kf,kfu->{batch}ku", inputs, self.kernel)
+        return self.activation(product + self.bias)
 
 
 @serializable
