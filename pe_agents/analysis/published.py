@@ -16,6 +16,7 @@ def read(path: Path) -> pd.DataFrame:
         table = table.dropna(how="all").astype(float).rename(index=_game)
     except (OSError, ValueError) as error:
         raise ConfigError(f"cannot read published scores from {path}: {one_line(error)}") from error
+    table = table.drop(columns=table.filter(like="Unnamed: ").columns)  # Trailing commas make them.
     if table.columns.empty or table.index.has_duplicates:
         raise ConfigError(f"{path} needs one row for each game, and commas between its columns")
     return table.rename(columns=lambda agent: f"{agent.strip()} (published)")
@@ -24,8 +25,9 @@ def read(path: Path) -> pd.DataFrame:
 def as_runs(scores: pd.DataFrame, environments: Sequence[str]) -> pd.DataFrame:
     """Each published score as one run, with the columns environment, agent and final."""
     table = scores.reindex(map(_game, environments)).set_axis(environments)
-    if len(lacking := table.index[table.isna().any(axis=1)]):
-        raise ConfigError(f"the published scores lack {lacking[0]}")
+    for agent, column in table.items():
+        if len(lacking := table.index[column.isna()]):
+            raise ConfigError(f"the scores of {agent} lack {lacking[0]}")
     return table.rename_axis(index="environment", columns="agent").stack().reset_index(name="final")
 
 

@@ -146,7 +146,7 @@ def test_published_scores_stand_in_the_aggregates_and_profiles(tmp_path):
         write_run(tmp_path, "Ours", "ALE/Pong-v5", seed, [(0, -21), (9, pong)])
     write_run(tmp_path, "Ours", "ALE/MsPacman-v5", 0, [(0, 0), (9, 6951.6)])
     (theirs := tmp_path / "theirs.csv").write_text(
-        "game,SPR\nMs. Pacman,307.3\npong,-3.05\nAlien,1\n"
+        "game,SPR,\nMs. Pacman,307.3,\npong,-3.05,\nAlien,1,\n"
     )
     report(tmp_path, published=theirs)
     aggregates = table(tmp_path, "aggregates").set_index("agent")["value"]
@@ -160,5 +160,5 @@ def test_published_scores_stand_in_the_aggregates_and_profiles(tmp_path):
         False,
     ]
     theirs.write_text("game,SPR\nPong,1\n")
-    with pytest.raises(ConfigError, match="lack ALE/MsPacman-v5"):
+    with pytest.raises(ConfigError, match="SPR .* lack ALE/MsPacman-v5"):
         report(tmp_path, published=theirs)
