@@ -160,5 +160,5 @@ def test_published_scores_stand_in_the_aggregates_and_profiles(tmp_path):
         False,
     ]
     theirs.write_text("game,SPR\nPong,1\n")
-    with pytest.raises(ConfigError, match="SPR .* lack ALE/MsPacman-v5"):
+    with pytest.raises(ConfigError, match=r"SPR .* lack ALE/MsPacman-v5"):
         report(tmp_path, published=theirs)
