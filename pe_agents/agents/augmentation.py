@@ -1,6 +1,7 @@
 """Random changes to the images that an update sees."""
 
 import dataclasses
+from collections.abc import Callable
 
 import gin
 import tensorflow as tf
@@ -40,7 +41,7 @@ class Augmentation:
             offsets = rng.uniform([2, size, 1], -self.shift, self.shift + 1, tf.int64)
             gains = 1 + self.intensity * tf.clip_by_value(rng.normal([size]), -2, 2)
             leaf = shifted(leaf, offsets) if self.shift else leaf
-            return _brightened(leaf, gains) if self.intensity else leaf
+            return _by_pixel(_brightened, leaf, gains) if self.intensity else leaf
 
         before, after = (
             step._replace(observation=tf.nest.map_structure(change, step.observation))
@@ -58,11 +59,16 @@ def _is_changed(spec: tf.TensorSpec) -> bool:
 
 def shifted(images: tf.Tensor, offsets: tf.Tensor) -> tf.Tensor:
     """Pixel (y, x) takes the one at (y, x) plus its image's `offsets [2, batch, 1]`."""
-    if images.shape[3:] == [4]:  # A pixel's four bytes move faster as one word.
-        return tf.bitcast(_shifted(tf.bitcast(images, tf.int32), offsets), tf.uint8)
-    return _shifted(images, offsets)
+    return _by_pixel(_shifted, images, offsets)
 
 
+def _by_pixel(change: Callable[..., tf.Tensor], images: tf.Tensor, amounts: tf.Tensor) -> tf.Tensor:
+    if images.shape[3:] == [4]:  # A pixel's four bytes are changed far faster as one word.
+        return tf.bitcast(change(tf.bitcast(images, tf.int32), amounts), tf.uint8)
+    return change(images, amounts)
+
+
+@xla.compiled
 def _shifted(images: tf.Tensor, offsets: tf.Tensor) -> tf.Tensor:
     for axis in (1, 2):
         length = images.shape[axis]
@@ -75,6 +81,12 @@ def _shifted(images: tf.Tensor, offsets: tf.Tensor) -> tf.Tensor:
 
 @xla.compiled
 def _brightened(images: tf.Tensor, gains: tf.Tensor) -> tf.Tensor:
-    rows = tf.cast(tf.reshape(images, [tf.shape(images)[0], -1]), tf.float32)
-    scaled = tf.cast(tf.minimum(tf.maximum(rows * gains[:, None] + 0.5, 0), 255), tf.uint8)
-    return tf.reshape(scaled, tf.shape(images))
+    """Scales each byte of each element, in fixed point."""
+    gains = tf.cast(tf.round(gains * 2**16), tf.int32)[(..., *[None] * (images.shape.rank - 1))]
+
+    def scaled(place: int) -> tf.Tensor:
+        byte = tf.bitwise.right_shift(tf.cast(images, tf.int32), place) & 255
+        product = tf.bitwise.right_shift(byte * gains + 2**15, 16)
+        return tf.bitwise.left_shift(tf.minimum(tf.maximum(product, 0), 255), place)
+
+    return tf.cast(sum(map(scaled, range(0, 8 * images.dtype.size, 8))), images.dtype)

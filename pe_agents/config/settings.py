@@ -141,6 +141,7 @@ class Evaluation:
         yardsticks: Baselines: names and factories `environment -> policy`, which `launch.evaluate`
             plays on the agent's games.
         best_by: The score that picks the best policy. With a minus in front, lower is better.
+        at_start: Whether step 0 is scored. Untrained policies can take very long to end a game.
     """
 
     episodes: Annotated[int, Range(1, limits.EVALUATION_EPISODES)] = 10
@@ -149,6 +150,7 @@ class Evaluation:
     environment: EnvironmentSource | None = None
     yardsticks: Mapping[str, Callable[[Environment], SeededPolicy]] | None = None
     best_by: str = "return"
+    at_start: bool = True
 
 
 @gin.configurable(module="pe_agents")

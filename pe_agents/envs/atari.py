@@ -1,6 +1,7 @@
 """Atari under the DQN protocol, on ale-py's threaded vector environment."""
 
 import functools
+from typing import Annotated
 
 import gin
 import gymnasium
@@ -9,7 +10,7 @@ from ale_py.vector_env import AtariVectorEnv
 from gymnasium.vector import AutoresetMode
 from tf_agents.trajectories import StepType
 
-from pe_agents.annotations import Count, Share, Whole, checked
+from pe_agents.annotations import Count, Range, Share, Whole, checked
 from pe_agents.envs.gymnasium_adapter import Copies, VectorAdapter
 from pe_agents.envs.interface import Camera, Step
 
@@ -17,7 +18,7 @@ from pe_agents.envs.interface import Camera, Step
 @gin.configurable(module="pe_agents", denylist=["env_id", "batch_size"])
 @checked
 class Atari(VectorAdapter):
-    """Four frames a step, max-pooled, grey and 84 × 84, in stacks of four.
+    """Four frames a step, max-pooled, grey and square, in stacks of four.
 
     The id chooses only the game: these arguments set the protocol. An episode is a whole
     game and its score is raw, whatever the learner is shown.
@@ -26,6 +27,7 @@ class Atari(VectorAdapter):
         sticky_action_probability: 0 is the DQN paper's protocol; 0.25 is that of ALE v5.
         terminal_on_life_loss: The learner does not bootstrap across a lost life.
         clip_rewards: The learner sees rewards within ±1.
+        screen_size: The pixels along a frame's side.
     """
 
     frame_stack = 4
@@ -39,6 +41,7 @@ class Atari(VectorAdapter):
         clip_rewards: bool = True,
         max_noops: Whole = 30,
         max_episode_frames: Count = 108_000,
+        screen_size: Annotated[int, Range(8, 210)] = 84,
     ) -> None:
         self._terminal_on_life_loss = terminal_on_life_loss
         self._clip_rewards = clip_rewards
@@ -51,6 +54,8 @@ class Atari(VectorAdapter):
             repeat_action_probability=sticky_action_probability,
             noop_max=max_noops,
             max_num_frames_per_episode=max_episode_frames,
+            img_height=screen_size,
+            img_width=screen_size,
             stack_num=self.frame_stack,
             # ale-py's own versions of these lose the raw score and restart the game.
             reward_clipping=False,
@@ -58,7 +63,7 @@ class Atari(VectorAdapter):
             use_fire_reset=False,
         )
         self._emulators = self._make()
-        space = gymnasium.spaces.Box(0, 255, (84, 84, self.frame_stack), np.uint8)
+        space = gymnasium.spaces.Box(0, 255, (screen_size, screen_size, self.frame_stack), np.uint8)
         super().__init__(env_id, self._emulators, space)
 
     def start_advance(self, action: np.ndarray) -> bool:

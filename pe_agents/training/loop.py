@@ -120,7 +120,9 @@ class Loop:
         trainer, progress = self._trainer, self.progress
         if progress.last_row_steps == progress.env_steps:
             return
-        is_evaluated = self._is_done() or progress.has_crossed(trainer.evaluation.every_steps)
+        is_wanted = progress.env_steps > 0 or trainer.evaluation.at_start
+        is_due = is_wanted and progress.has_crossed(trainer.evaluation.every_steps)
+        is_evaluated = is_due or self._is_done()
         if not is_evaluated and not progress.has_crossed(trainer.logging.every_steps):
             return
         scores = self._evaluate(check_signals) if is_evaluated else {}
@@ -132,8 +134,10 @@ class Loop:
         self._logs.add_row(row)
         self._tensorboard.add_row(row)
         if "train_return" in row:
-            returns = {"return": row["train_return"], "eval": progress.evaluation["eval_return"]}
-            self._bar.set_postfix({k: f"{v:.1f}" for k, v in returns.items()}, refresh=False)
+            returns = {"return": f"{row['train_return']:.1f}"}
+            if progress.evaluation:
+                returns["eval"] = f"{progress.evaluation['eval_return']:.1f}"
+            self._bar.set_postfix(returns, refresh=False)
 
     def _evaluate(self, check_signals: Callable[[], None]) -> dict[str, float]:
         trainer, progress = self._trainer, self.progress

@@ -26,7 +26,7 @@ def breaching(setup, member):
     [
         ("state", "state 'visits' holds a ndarray"),
         ("policy", "must be an ExportablePolicy, not CollectPolicy"),
-        ("update", r"returns \['td_loss'\], but its statistic_names are \['loss'\]"),
+        ("update", r"returns \['td_loss'\], but its statistic_names are \['loss', "),
     ],
 )
 def test_a_breach_is_refused(member, message):

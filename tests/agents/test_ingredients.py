@@ -125,11 +125,12 @@ def test_images_are_shifted_with_their_edges_repeated(channels):
     assert not np.array_equal(before.observation, after.observation)
 
 
-def test_brightness_varies_by_the_image_and_does_not_wrap_around():
-    images = np.tile(np.uint8([100, 250]), [500, 8, 8, 1])
+@pytest.mark.parametrize("pairs", [1, 2])
+def test_brightness_varies_by_the_image_and_does_not_wrap_around(pairs):
+    images = np.tile(np.uint8([100, 250]), [500, 8, 8, pairs])
     batch = step(images, images, action=[0] * 500)
     seen = Augmentation(shift=0)(batch, seeds.generator(0)).time_step.observation.numpy()
-    assert (seen == seen[:, :1, :1]).all()
+    assert (seen == np.tile(seen[:, :1, :1, :2], pairs)).all()
     assert (seen[..., 0].min(), seen[..., 0].max(), seen[..., 1].min()) == (90, 110, 225)
     assert seen[..., 0].std() == pytest.approx(4.8, abs=0.4)
 

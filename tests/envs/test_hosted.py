@@ -66,6 +66,12 @@ def test_an_action_out_of_range_is_refused_before_it_hangs_ale():
         env.advance([6])
 
 
+def test_a_smaller_screen_shows_the_same_picture():
+    large, small = (envs.Atari("ALE/MsPacman-v5", screen_size=x).restart(0) for x in (84, 42))
+    blocks = large.observation[0].reshape(42, 2, 42, 2, 4).mean(axis=(1, 3))
+    np.testing.assert_allclose(small.observation[0], blocks, atol=1)
+
+
 @pytest.mark.parametrize("terminal_on_life_loss", [False, True])
 def test_a_game_is_one_episode_with_its_raw_score(terminal_on_life_loss):
     # Ms. Pac-Man has three lives, and pays 10 for a dot and 50 for a pill.

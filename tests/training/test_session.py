@@ -49,6 +49,12 @@ def copy(finished, tmp_path):
     return shutil.copytree(finished, tmp_path / "copy")
 
 
+def test_skipping_the_first_evaluation_changes_no_later_one(finished, tmp_path):
+    train(tmp_path, "Evaluation.at_start = False")
+    usual, scores = ([row["eval_return"] for row in helpers.rows(x)] for x in (finished, tmp_path))
+    assert scores == ["", *usual[1:]]
+
+
 def test_the_run_folder(finished):
     summary = json.loads((finished / "summary.json").read_text())
     expected = {"format_version": 2, "seed": 0, "env_steps": 400, "updates": 400, "finished": True}
