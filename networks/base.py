@@ -33,10 +33,18 @@ class Dense(keras.layers.Dense):
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
         if self.compute_dtype != "bfloat16" or not self.use_bias:
-            return super().call(inputs)
+            return self._on_rows(inputs) if inputs.shape.rank > 2 else super().call(inputs)
         # oneDNN would fuse a sum in bfloat16 with the product, into a kernel half as fast.
         product = tf.cast(tf.cast(inputs, tf.bfloat16) @ self.kernel, tf.float32)
         return tf.cast(self.activation(product + tf.cast(self.bias, tf.float32)), tf.bfloat16)
+
+    def _on_rows(self, inputs: tf.Tensor) -> tf.Tensor:
+        """Keras' `tensordot` gives the same, but is slow to trace: it makes some thirty ops."""
+        rows = tf.reshape(tf.cast(inputs, self.compute_dtype), [-1, inputs.shape[-1]])
+        shape = tf.concat([tf.shape(inputs)[:-1], [self.units]], 0)
+        product = tf.reshape(rows @ self.kernel, shape)
+        product.set_shape([*inputs.shape[:-1], self.units])
+        return self.activation(product + self.bias if self.use_bias else product)
 
 
 @serializable

@@ -12,7 +12,7 @@ from pe_agents.errors import EnvironmentFault
 
 Scores = dict[str, np.ndarray]  # Each score, and "length", of each episode.
 
-_CHUNK_TICKS = 25
+_SHORT_CHUNK_TICKS, _LONGEST_CHUNK_TICKS = 25, 250
 
 
 class Evaluator:
@@ -29,7 +29,9 @@ class Evaluator:
         self._policy = policy
         self._episodes = episodes
         self._seed = seed
-        self.driver = make_driver(env, policy, None, _CHUNK_TICKS * env.batch_size, jit_compile)
+        chunk_steps = _LONGEST_CHUNK_TICKS * env.batch_size
+        self.driver = make_driver(env, policy, None, chunk_steps, jit_compile)
+        self._ticks_needed = 0  # By the last call, which the next is likely to resemble.
 
     def __call__(self, between_chunks: Callable[[], None] = lambda: None) -> Scores:
         driver, num_envs = self.driver, self.driver.env.batch_size
@@ -37,13 +39,14 @@ class Evaluator:
         rounds = math.ceil(self._episodes / num_envs)
         quotas = (self._episodes - np.arange(num_envs) + num_envs - 1) // num_envs
         scores = {name: np.zeros([rounds, num_envs]) for name in driver.total_names}
-        played = np.zeros(num_envs, int)
+        played, ticks_played = np.zeros(num_envs, int), 0
 
         self._policy.reseed(self._seed)
         driver.restart(self._seed)
         while (played < quotas).any():
             between_chunks()
-            chunk = driver.advance(np.zeros(driver.max_ticks, int))
+            left = np.clip(self._ticks_needed - ticks_played, _SHORT_CHUNK_TICKS, driver.max_ticks)
+            chunk = driver.advance(np.zeros(left, int))
             if not np.isfinite(chunk.totals["return"]).all():
                 raise EnvironmentFault(
                     f"{driver.env.name} gives a NaN or infinite reward in evaluation"
@@ -53,4 +56,6 @@ class Evaluator:
             for name, totals in chunk.totals.items():
                 scores[name][episode[ticks, envs], envs] = totals[ticks, envs]
             played += chunk.ended.sum(axis=0)
+            ticks_played += len(chunk.ended)
+        self._ticks_needed = ticks_played - len(chunk.ended) + ticks.max() + 1
         return {name: values.ravel()[: self._episodes] for name, values in scores.items()}

@@ -13,8 +13,6 @@ from concurrent import futures
 from pathlib import Path
 from typing import Any, Protocol
 
-import psutil
-
 from pe_agents import devices, signals
 from pe_agents.errors import ConfigError, Interrupted, one_line, require_integer, require_number
 from pe_agents.sweeps.job import Job
@@ -56,9 +54,13 @@ class Local:
 
     def train(self, jobs: Sequence[Job], check_signals: Callable[[], None]) -> Outcomes:
         cores, gpus = _usable_cores(), devices.gpu_ids()
-        count = min(self.workers or cores, len(jobs))
+        count = min(self.workers or len(cores), len(jobs))
         shares = itertools.cycle([{devices.VISIBLE_GPUS: gpu} for gpu in gpus] or [{}])
-        workers = [Worker(max(cores // count, 1), next(shares)) for _ in range(count)]
+        threads = max(len(cores) // count, 1)
+        workers = [
+            Worker(threads, next(shares), cores[index::count] if count <= len(cores) else ())
+            for index in range(count)
+        ]
         idle = queue.SimpleQueue[Worker]()
 
         def train(job: Job) -> tuple[Job, str | None]:
@@ -125,7 +127,7 @@ class Ray:
             variables = {"RAY_USAGE_STATS_ENABLED": "0"}
             options: dict[str, Any] = {}
             if is_local:
-                options = {"include_dashboard": False, "num_cpus": _usable_cores()}
+                options = {"include_dashboard": False, "num_cpus": len(_usable_cores())}
                 # Even with statistics off, Ray asks cloud metadata servers where it is
                 # running, unless it finds this file.
                 Path(home, "ray_bootstrap_config.yaml").write_text("{}")
@@ -178,7 +180,8 @@ def _environment(variables: dict[str, str]) -> Iterator[None]:
         os.environ.update(before)
 
 
-def _usable_cores() -> int:
+def _usable_cores() -> list[int]:
     """Under Slurm, the job's cores and not the node's."""
-    process = psutil.Process()
-    return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else os.cpu_count() or 1
+    if hasattr(os, "sched_getaffinity"):
+        return sorted(os.sched_getaffinity(0))
+    return list(range(os.cpu_count() or 1))

@@ -5,7 +5,7 @@ import multiprocessing
 import os
 import subprocess
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,9 +19,16 @@ POLL_SECONDS = 0.2
 
 
 class Worker:
-    """Starts its process when needed, and another once that has ended."""
+    """Starts its process when needed, and another once that has ended.
 
-    def __init__(self, threads: int, variables: Mapping[str, str] | None = None) -> None:
+    On Linux it keeps to `cores`, if any are given: its threads hand work to each other so often
+    that they would keep waking on another worker's core.
+    """
+
+    def __init__(
+        self, threads: int, variables: Mapping[str, str] | None = None, cores: Sequence[int] = ()
+    ) -> None:
+        self.cores = cores
         self.variables = {**dict.fromkeys(_THREAD_VARIABLES, str(threads)), **(variables or {})}
         self._process: subprocess.Popen | None = None
 
@@ -71,4 +78,7 @@ class Worker:
                 cwd=working_dir,
                 pass_fds=[theirs.fileno()],
             )
+        if self.cores and hasattr(os, "sched_setaffinity"):
+            with contextlib.suppress(OSError):  # A sandbox forbids it, which costs only speed.
+                os.sched_setaffinity(self._process.pid, self.cores)
         return self._process

@@ -73,6 +73,21 @@ def test_local_runs_are_spread_over_the_gpus(visible, seen, monkeypatch, tmp_pat
     assert sorted((gpu for _, gpu in outcomes), key=str) == seen
 
 
+class CoreProbe(Job):
+    def train_on(self, worker, check_signals):
+        return list(worker.cores)
+
+
+@pytest.mark.parametrize(
+    ("workers", "shares"), [(1, [[2, 3, 7]]), (2, [[2, 7], [3]]), (4, [[]] * 4)]
+)
+def test_local_runs_split_the_cores_that_the_sweep_may_use(workers, shares, monkeypatch, tmp_path):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {2, 3, 7})
+    jobs = [CoreProbe(Request.create("swarm/gym.gin"), tmp_path)] * workers
+    outcomes = sweeps.Local(workers).train(jobs, lambda: None)
+    assert sorted(cores for _, cores in outcomes) == shares
+
+
 def test_without_a_list_of_gpus_the_driver_is_asked(monkeypatch, tmp_path):
     (tool := tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho GPU-a\necho GPU-b\n")
     tool.chmod(0o700)
