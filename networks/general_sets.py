@@ -64,9 +64,13 @@ def set_network(
 
     members = []
     for name, count_name in count_names.items():
-        rows = inputs[name] if specs[name].shape.rank == 2 else inputs[name][..., None]
+        rows = inputs[name]
+        if specs[name].shape.rank == 1:
+            rows = keras.layers.Reshape([-1, 1], autocast=False)(rows)
         x = dense(units)(_numbers(rows, specs[name], frequencies, axis=0))
-        x += sum(dense(units, use_bias=False)(features)[:, None] for features in context)
+        for features in context:
+            shared = keras.layers.Reshape([1, units])(dense(units, use_bias=False)(features))
+            x = keras.layers.Add()([x, shared])
         x = chain(x, normalized("relu") if layer_norm else [keras.layers.ReLU()])
         counts = count_name and inputs[count_name]
         members += [x, ElementCounts(padding_value, sum_scale)(rows, counts=counts)]

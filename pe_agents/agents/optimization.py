@@ -11,6 +11,7 @@ import tensorflow as tf
 from pe_agents import xla
 
 Optimizer: TypeAlias = keras.optimizers.Optimizer | keras.optimizers.legacy.Optimizer
+Gradient: TypeAlias = tf.Tensor | tf.IndexedSlices
 
 
 @gin.register(module="pe_agents")
@@ -64,16 +65,27 @@ def fused_step(
 
     # Unfused, an optimiser makes a dozen passes over every weight.
     @xla.compiled
-    def apply(gradients: list[tf.Tensor]) -> tf.Tensor:
+    def apply(gradients: list[tf.Tensor]) -> None:
         optimizer.apply_gradients(zip(gradients, weights, strict=True))
-        return tf.cast(tf.linalg.global_norm(gradients), tf.float32)
 
     def step(loss: tf.Tensor, tape: tf.GradientTape) -> tf.Tensor:
-        gradients = tape.gradient(loss, weights)
-        keeps_rows = isinstance(optimizer, TabularSGD)
-        return apply(gradients if keeps_rows else list(map(tf.convert_to_tensor, gradients)))
+        gradients = totals = tape.gradient(loss, weights)
+        if not isinstance(optimizer, TabularSGD):
+            totals = list(map(tf.convert_to_tensor, gradients))
+        # Not in the fused step: XLA on a CPU sums four times as slowly.
+        norm = tf.sqrt(tf.add_n(list(map(_squared_norm, gradients, totals))))
+        apply(totals)
+        return norm
 
     return step
+
+
+def _squared_norm(gradient: Gradient, total: Gradient) -> tf.Tensor:
+    """Of `total`, which may be `gradient` as a whole table. Only its own rows are read."""
+    if not isinstance(gradient, tf.IndexedSlices):
+        return tf.cast(2 * tf.nn.l2_loss(gradient), tf.float32)
+    rows = total.values if total is gradient else tf.gather(total, gradient.indices)
+    return tf.cast(tf.reduce_sum(gradient.values * rows), tf.float32)
 
 
 def copy_before_use(optimizer: Optimizer) -> None:

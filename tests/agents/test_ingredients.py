@@ -13,7 +13,7 @@ from networks.quantiles import with_several_outputs, with_their_mean
 from pe_agents import seeds, xla
 from pe_agents.agents import EnsembleAgent, QNetwork, QuantileBackup, SampledBackup
 from pe_agents.agents.augmentation import Augmentation
-from pe_agents.agents.optimization import TabularSGD
+from pe_agents.agents.optimization import TabularSGD, fused_step
 from pe_agents.config.request import Request
 from pe_agents.rules import greedy_actions
 from pe_agents.training import session
@@ -180,3 +180,11 @@ def test_a_committee_run_resumes_exactly(tmp_path):
 def test_what_cannot_work_is_refused(binding, cause):
     with pytest.raises(pe_agents.ConfigError, match=cause):
         pe_agents.dry_run("swarm/gym.gin", binding)
+
+
+def test_the_gradients_norm_adds_up_a_row_that_is_looked_up_twice():
+    table, gain = tf.Variable(tf.ones([5, 2])), tf.Variable(1.0)
+    step_down = fused_step(keras.optimizers.SGD(), [table, gain])
+    with tf.GradientTape() as tape:
+        loss = tf.reduce_sum(tf.gather(table, [3, 0, 3])) + 3 * gain
+    assert float(step_down(loss, tape)) == pytest.approx(np.sqrt(2 * 2**2 + 2 * 1**2 + 3**2))

@@ -81,6 +81,8 @@ def test_every_entry_counts_and_a_saved_model_is_the_same(case, tmp_path):
     observation, other = observe(rng), observe(rng)
     for name in ("servers", "jobs", "time", "mode"):
         assert not np.allclose(model(observation), model(observation | {name: other[name]})), name
+    # Whether Keras can load a bare operation depends on what was imported before it.
+    assert not [layer.name for layer in model.layers if "OpLambda" in type(layer).__name__]
     model.save(tmp_path / "model.keras")
     assert_same(keras.models.load_model(tmp_path / "model.keras")(observation), model(observation))
 
