@@ -100,7 +100,7 @@ class ReplayAlgorithm(AgentAlgorithm):
 
     def update(self) -> Statistics:
         if tf.inside_function():
-            copy_before_use(self.setup.optimizer)
+            copy_before_use(self.setup.optimizer, self.network.trainable_weights)
         if self._backward:
             self._learn_backwards()
         batch, keys, probabilities = self._next_sample or self.replay.sample_with_keys()

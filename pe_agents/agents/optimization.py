@@ -88,11 +88,12 @@ def _squared_norm(gradient: Gradient, total: Gradient) -> tf.Tensor:
     return tf.cast(tf.reduce_sum(gradient.values * rows), tf.float32)
 
 
-def copy_before_use(optimizer: Optimizer) -> None:
+def copy_before_use(optimizer: Optimizer, weights: Sequence[tf.Variable]) -> None:
     """Changes no value. Within a loop, XLA on a CPU vectorises no update made in place.
 
     A gather is a copy that XLA does not optimise away.
     """
-    for variable in optimizer.variables():  # A list that can be called, or a legacy method.
+    slots = [x for x in optimizer.variables() if x.shape.rank > 1]  # A legacy method, or a list.
+    for variable in [*slots, *weights] if slots else []:  # Plain descent is too cheap to gain.
         if variable.shape.rank > 1:
             variable.assign(tf.gather(variable.read_value(), np.arange(variable.shape[0])))
