@@ -53,7 +53,7 @@ def compare(runs: Sequence[Run], metric: str, theirs: pd.DataFrame | None = None
         }
         for run in runs
     )
-    references = _atari_references(table["environment"]) if metric.endswith("_return") else {}
+    references = atari_references(table["environment"]) if metric.endswith("_return") else {}
     table["human_normalised"] = _normalised(table, references)
 
     present = table.groupby("environment")["agent"].nunique()
@@ -88,12 +88,12 @@ def compare(runs: Sequence[Run], metric: str, theirs: pd.DataFrame | None = None
         pd.DataFrame(_scores(table), columns=[*_GROUP, "measure", "seeds", *estimate]),
         pd.DataFrame(aggregates, columns=["agent", *estimate]),
         pd.DataFrame(sorted(improvement), columns=["agent", "over", *estimate]),
-        pd.DataFrame(_profiles(everyone), columns=["agent", "score", "share"]),
+        pd.DataFrame(performance_profiles(everyone), columns=["agent", "score", "share"]),
         [*_different_tasks(runs), *_missing_seeds(table), *_caveats(table, shared, stopped_early)],
     )
 
 
-def _profiles(strata: dict[str, list[np.ndarray]]) -> Iterator[tuple[str, float, float]]:
+def performance_profiles(strata: dict[str, list[np.ndarray]]) -> Iterator[tuple[str, float, float]]:
     """Performance profiles (Agarwal et al. 2021), in which each environment weighs the same."""
     for agent, scores in strata.items():
         levels = np.unique(np.concatenate(scores))
@@ -101,7 +101,7 @@ def _profiles(strata: dict[str, list[np.ndarray]]) -> Iterator[tuple[str, float,
         yield from ((agent, *point) for point in zip(levels, np.mean(shares, axis=0), strict=True))
 
 
-def _atari_references(environments: Iterable[str]) -> dict[str, tuple[float, float]]:
+def atari_references(environments: Iterable[str]) -> dict[str, tuple[float, float]]:
     """The random and the human score of each environment that is a listed Atari game."""
     games = pd.read_csv(Path(__file__).with_name("atari_scores.csv"), comment="#")
     scores = {g.game.title().replace("_", ""): (g.random, g.human) for g in games.itertuples()}

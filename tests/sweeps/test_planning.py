@@ -4,8 +4,10 @@ import gymnasium
 import pytest
 
 from pe_agents import ConfigError, envs  # noqa: F401 - envs registers the games.
-from pe_agents.analysis.comparison import _atari_references
+from pe_agents.analysis import published
+from pe_agents.analysis.comparison import atari_references
 from pe_agents.sweeps import planning
+from tests import helpers
 
 CONFIGS = "Sweep.configs = {'a/../b': ['swarm/gym.gin'], 'a .. b?': ['swarm/atari.gin']}"
 
@@ -20,7 +22,15 @@ def test_the_thesis_sweep():
     assert planning.describe(jobs).splitlines()[-1].startswith(size)
     games = {job.request.env for job in jobs}
     assert games <= set(gymnasium.registry)
-    assert set(_atari_references(games)) == games
+    assert set(atari_references(games)) == games
+
+
+def test_the_atari_100k_sweep_has_the_published_games_and_their_budget():
+    jobs = planning.plan(["sweeps/atari_100k.gin"], [], Path("root"))
+    size = "2 agent(s) × 26 environment(s) × 1 seed(s) = 52 run(s), 5,200,000 environment"
+    assert planning.describe(jobs).splitlines()[-1].startswith(size)
+    scores = published.read(helpers.ROOT / "docs/results/atari_100k_published.csv")
+    assert len(published.as_runs(scores, list({job.request.env for job in jobs}))) == scores.size
 
 
 @pytest.mark.parametrize(
