@@ -6,6 +6,7 @@ python -m launch.sweep --config=Swarm=swarm/gym.gin --config=Double=swarm/gym.gi
 """
 
 import re
+import shlex
 from pathlib import Path
 
 from absl import flags
@@ -43,6 +44,8 @@ def main() -> None:
     )
     if failed := sum(failure is not None for failure in outcomes.values()):
         raise pe_agents.RunError(f"{failed} of {len(outcomes)} run(s) failed")
+    if INDEX.value is None:
+        print(f"To compare: python -m launch.report {shlex.quote(str(root_dir))} --output=report")
 
 
 def _bindings() -> list[str]:

@@ -69,7 +69,7 @@ def fused_step(
         optimizer.apply_gradients(zip(gradients, weights, strict=True))
 
     def step(loss: tf.Tensor, tape: tf.GradientTape) -> tf.Tensor:
-        gradients = totals = tape.gradient(loss, weights)
+        gradients = totals = tape.gradient(loss, weights, unconnected_gradients="zero")
         if not isinstance(optimizer, TabularSGD):
             totals = list(map(tf.convert_to_tensor, gradients))
         # Not in the fused step: XLA on a CPU sums four times as slowly.

@@ -2,7 +2,7 @@
 
 import inspect
 import pkgutil
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -39,6 +39,13 @@ class FunctionPolicy(SeededPolicy):
         self._num_actions = int(env.action_spec().maximum) + 1
         self._takes_mask = takes_mask(function)
         self._faults: list[Exception] = []
+        spec = self.time_step_spec.observation
+        entries = [x for x in spec if x.endswith("_mask")] if isinstance(spec, Mapping) else []
+        if self._takes_mask and entries:  # It would be told that padding can be played.
+            raise ConfigError(
+                f"the baseline {name} takes an action mask, but this run has none: "
+                f"let it read the observation's {entries[0]} instead"
+            )
 
     def require_playable_choices(self) -> None:
         for fault in self._faults:

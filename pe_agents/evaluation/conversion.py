@@ -60,7 +60,9 @@ def _to_tflite(signature: Any, example: Arrays) -> Converted:
 CONVERTERS = {"onnx": _to_onnx, "tflite": _to_tflite}
 
 
-def write(export: Path, format: str, examples: Iterable[Arrays], output: Path) -> None:
+def write(
+    export: Path, format: str, examples: Iterable[Arrays], first_action: int, output: Path
+) -> None:
     """A file for each signature, once all play the examples as the SavedModel does."""
     model = files.load_saved_model(export)
     if "action" not in model.signatures["serving_default"].structured_outputs:
@@ -81,7 +83,7 @@ def write(export: Path, format: str, examples: Iterable[Arrays], output: Path) -
             raise RunError(f"this policy cannot be written as {format}: {cause}") from error
         for arrays, result in zip(inputs, results, strict=True):
             expected = {key: x.numpy() for key, x in signature(**arrays).items()}
-            if not agree(result, expected):
+            if not agree(result, expected, first_action):
                 raise RunError(f"as {format}, this policy would not play as its SavedModel does")
     with writing_to(output):
         output.parent.mkdir(parents=True, exist_ok=True)
@@ -90,15 +92,18 @@ def write(export: Path, format: str, examples: Iterable[Arrays], output: Path) -
                 partial.write_bytes(content)
 
 
-def agree(result: Arrays, expected: Arrays) -> bool:
-    """For one state. Where a head's best two values are within rounding, either may be played."""
+def agree(result: Arrays, expected: Arrays, first_action: int) -> bool:
+    """For one state. A tie in one head may turn the vote to any head's favourite."""
     q_values = expected["q_values"]
     slack = _TOLERANCE * np.abs(q_values[np.isfinite(q_values)]).max(initial=0)
     found = result["q_values"]
     if found.shape != q_values.shape or not np.allclose(found, q_values, rtol=0, atol=slack):
         return False
     near_best = q_values >= q_values.max(axis=-1, keepdims=True) - 2 * slack
-    return bool(near_best.sum(axis=-1).max() > 1 or result["action"] == expected["action"])
+    has_tie = near_best.sum(axis=-1).max() > 1
+    favourites = np.flatnonzero(near_best.any(axis=(0, 1))) + first_action
+    action = result["action"].item()
+    return bool(action == expected["action"] or (has_tie and action in favourites))
 
 
 def _inputs(signature: Any, examples: Iterable[Arrays]) -> Iterator[Arrays]:

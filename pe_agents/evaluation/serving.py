@@ -19,6 +19,8 @@ class Policy:
     """From an environment's own observation, or a batch of them, to its own action."""
 
     def __init__(self, run: Path) -> None:
+        if run.is_file():
+            raise ConfigError(f"{run} is a file: name a run's folder, or a SavedModel's")
         folder = zoo.find(run)
         export, self._dropped = folder.path, []
         if not (export / "saved_model.pb").exists():

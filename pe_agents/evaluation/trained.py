@@ -83,7 +83,7 @@ def export(run: Path, output: Path, best: bool = False, format: str = "saved_mod
             export = Path(scratch, "policy")
             with loading.as_config_errors():
                 player.export(export)
-            conversion.write(export, format, _examples(player.env), output)
+            conversion.write(export, format, _examples(player.env), player.env.first_action, output)
         return
     if output.exists() and not (output.is_dir() and not any(output.iterdir())):
         raise ConfigError(f"{output} exists already: export to a new folder")

@@ -50,6 +50,8 @@ class _Search:
         executor: executors.Executor,
         say: Callable[[str], None],
     ) -> None:
+        if "Evaluation.best_by" not in Request.create(plan.config, shared).bound_values():
+            shared = [*shared, f"Evaluation.best_by = {plan.score!r}"]
         self._plan, self._shared, self._root = plan, shared, root
         self._executor, self._say = executor, say
         base = Request.create(plan.config, shared)
@@ -103,9 +105,8 @@ class _Search:
             everything = [job for own in jobs.values() for job in own]
             failures = executors.run(everything, self._executor, lambda _: None)
             for trial in list(bindings):
-                failure = next(
-                    filter(None, (failures[x.folder] for x in jobs.get(trial, ()))), None
-                )
+                failed = [x for x in jobs.get(trial, ()) if failures[x.folder]]
+                failure = f"{failures[failed[0].folder]} (see {failed[0].log})" if failed else None
                 if trial in jobs and not failure:
                     trial.report(float(np.mean(self._scores(jobs[trial]))), stage)
                 if verdict := self._judge(trial, stage, failure):
@@ -116,7 +117,9 @@ class _Search:
             raise RunError(f"every trial has failed: see the logs in {self._root}")
         winner, path = self._study.best_trial, self._root / "best.gin"
         bindings = self._plan.suggest(optuna.trial.FixedTrial(winner.params))  # type: ignore[arg-type]
-        includes = [f"include {name!r}" for name in self._plan.config]
+        # The user's own files are named in full, so that it works from any folder.
+        names = [str(Path(x).resolve()) if Path(x).exists() else x for x in self._plan.config]
+        includes = [f"include {name!r}" for name in names]
         files.write_text(path, "\n".join([*includes, *self._shared, "", *bindings, ""]))
         jobs = self._jobs(f"winner{winner.number}", bindings, self._plan.test_seeds, None)
         if failure := next(

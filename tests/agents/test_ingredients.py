@@ -182,9 +182,9 @@ def test_what_cannot_work_is_refused(binding, cause):
         pe_agents.dry_run("swarm/gym.gin", binding)
 
 
-def test_the_gradients_norm_adds_up_a_row_that_is_looked_up_twice():
+def test_the_gradients_norm_with_a_row_looked_up_twice_and_an_unused_weight():
     table, gain = tf.Variable(tf.ones([5, 2])), tf.Variable(1.0)
-    step_down = fused_step(keras.optimizers.SGD(), [table, gain])
+    step_down = fused_step(keras.optimizers.SGD(), [table, gain, tf.Variable(0.0, name="unused")])
     with tf.GradientTape() as tape:
         loss = tf.reduce_sum(tf.gather(table, [3, 0, 3])) + 3 * gain
     assert float(step_down(loss, tape)) == pytest.approx(np.sqrt(2 * 2**2 + 2 * 1**2 + 3**2))

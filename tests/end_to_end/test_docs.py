@@ -51,7 +51,7 @@ def test_the_tutorial(tmp_path, monkeypatch):
     )
     assert helpers.rows(tmp_path / "runs/first")[-1]["eval_success"]
     assert all(words in said for words in ("largest_first", "best.gin has a success of", "Took"))
-    assert float(re.search(r"Success rate: (\S+)", said)[1]) > 0.7  # Random play has 0.35.
+    assert float(re.search(r"Success rate: (\S+)", said)[1]) > 0.7  # Random play has about a half.
 
 
 def test_the_reference_is_current():

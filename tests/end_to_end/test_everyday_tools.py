@@ -14,9 +14,10 @@ import pytest
 import tensorflow as tf
 
 import pe_agents
+from pe_agents import envs
 from pe_agents.callbacks import StopAtScore
 from pe_agents.config.request import Request
-from pe_agents.evaluation.baselines import takes_mask
+from pe_agents.evaluation.baselines import FunctionPolicy, takes_mask
 from pe_agents.runs.folder import RunFolder
 from pe_agents.sweeps.search_space import Tune
 from pe_agents.training import session, warm_start
@@ -234,7 +235,9 @@ def test_a_search_prunes_resumes_and_scores_its_winner_on_new_seeds(tmp_path, ca
     said = capsys.readouterr().out
     assert sorted(map(int, re.findall(r"Trial (\d+)", said))) == list(range(30))
     assert all(words in said for words in ("FAILED: it diverged", "pruned at"))
-    rate = Request.create(result["gin_file"]).bound_values()["Adam.learning_rate"]
+    winner = Request.create(result["gin_file"]).bound_values()
+    assert winner["Evaluation.best_by"] == "-regret"
+    rate = winner["Adam.learning_rate"]
     assert 5e-4 < rate < 2e-3
     assert result["scores"] == pytest.approx([abs(math.log10(rate) + 3) + x for x in (0, 1)])
     with pytest.raises(pe_agents.ConfigError, match="holds a different search"):
@@ -247,6 +250,23 @@ def test_a_narrow_range_is_searched_within_its_bounds():
     gammas = {float(plan.suggest(study.ask())[0].split()[-1]) for _ in range(20)}
     assert len(gammas) > 15
     assert 0.999 <= min(gammas) < max(gammas) <= 0.9999
+
+
+class Crates(gymnasium.Env):
+    action_space = gymnasium.spaces.Discrete(2)
+    observation_space = gymnasium.spaces.Dict(
+        crates=gymnasium.spaces.Box(0, 1, (2, 1)), crates_mask=gymnasium.spaces.MultiBinary(2)
+    )
+
+    def reset(self, *, seed=None, options=None):
+        return self.observation_space.sample(), {}
+
+
+def test_a_baseline_is_not_told_that_padding_can_be_played(monkeypatch):
+    spec = gymnasium.envs.registration.EnvSpec("Crates-v0", Crates)
+    monkeypatch.setitem(gymnasium.registry, spec.id, spec)
+    with pytest.raises(pe_agents.ConfigError, match="read the observation's crates_mask"):
+        FunctionPolicy(envs.make(spec.id), "first", lambda _, mask: mask.argmax())
 
 
 def test_which_baselines_take_a_mask():

@@ -63,11 +63,13 @@ def test_a_file_that_plays_otherwise_is_not_written(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("q_values", "agrees"), [([1, 2, -np.inf], False), ([2, 2.0001, -np.inf], True)]
+    ("q_values", "action", "agrees"),
+    [([1, 2, -np.inf], 5, False), ([2, 2.0001, 1], 5, True), ([2, 2.0001, 1], 7, False)],
 )
-def test_another_action_is_excused_only_by_a_tie(q_values, agrees):
-    expected = {"q_values": np.array([[q_values]]), "action": np.array([1])}
-    assert conversion.agree(expected | {"action": np.array([0])}, expected) == agrees
+def test_another_action_is_excused_only_if_it_is_tied(q_values, action, agrees):
+    expected = {"q_values": np.array([[q_values]]), "action": np.array([6])}
+    result = expected | {"action": np.array([action])}
+    assert conversion.agree(result, expected, first_action=5) == agrees
 
 
 def test_refusals_name_their_cause_and_overwrite_nothing(tmp_path):
