@@ -123,6 +123,8 @@ def test_an_index_outside_the_sweep_is_refused():
         plan(index=2)
 
 
-@pytest.mark.parametrize(("name", "runs"), [("minigrid", 40), ("minigrid_tuning", 24)])
+@pytest.mark.parametrize(
+    ("name", "runs"), [("minigrid", 40), ("minigrid_tuning", 24), ("door_key", 10)]
+)
 def test_the_sweeps_that_need_minigrid(name, runs):
     assert len(planning.plan([f"sweeps/{name}.gin"], [], Path("root"))) == runs
