@@ -2,6 +2,7 @@ import ast
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 import tensorflow as tf
 
@@ -12,6 +13,9 @@ from pe_agents.config import gin_text
 from tests import helpers
 
 PAPER = {"pe_pooling": 0.812, "pe_individual": 0.788, "pe_attention": 0.672, "vanilla": 0.546}
+ATARI_100K = [
+    f"{x}_100k" for x in ("breakout", "freeway", "kung_fu_master", "qbert", "road_runner")
+]
 
 
 def test_the_models_are_listed_with_their_scores_and_are_small():
@@ -23,6 +27,7 @@ def test_the_models_are_listed_with_their_scores_and_are_small():
         "bin_packing_weibull",
         "pong",
         *PAPER,
+        *ATARI_100K,
     }
     entries = dict(entry.split(":", 1) for entry in re.split(r"\n(?=\w)", listing))
     for name, score in PAPER.items():  # Which `test_the_papers_agents_reach_their_scores` measures.
@@ -32,7 +37,7 @@ def test_the_models_are_listed_with_their_scores_and_are_small():
         made, stored = (gin_text.bound_values(x) for x in (files, [zoo.folders()[name].config]))
         assert made["Experiment.network"] == stored["Experiment.network"]
         size = sum(path.stat().st_size for path in zoo.folders()[name].path.rglob("*"))
-        assert size < (1e7 if name == "pong" else 1e6)
+        assert size < (2e6 if name in ("pong", *ATARI_100K) else 1e6)
     with pytest.raises(pe_agents.ConfigError, match="did you mean bandit"):
         zoo.load("bandits")
     with pytest.raises(pe_agents.ConfigError, match="did you mean bandit"):
@@ -71,6 +76,14 @@ def test_allocate_knows_the_range_that_its_model_was_trained_on():
 def test_pong_takes_the_lead():
     scores = pe_agents.evaluate("pong", "Atari.max_episode_frames = 2_400", episodes=2)
     assert scores["agent"]["return"].mean() >= 3  # Random play is 12 behind by then.
+
+
+def test_an_atari_100k_agent_scores_as_its_table_says():
+    table = pd.read_csv(helpers.ROOT / "docs/results/atari_100k.csv", index_col=[0, 1, 2])["final"]
+    for summary in map(zoo.models().get, ATARI_100K):
+        assert summary["eval_return"] == pytest.approx(table["Swarm", summary["environment"], 0])
+    scores = pe_agents.evaluate("road_runner_100k", episodes=4)
+    assert scores["agent"]["return"].mean() > 3_000  # Random play has 11.5.
 
 
 @pytest.mark.parametrize("name", PAPER)

@@ -10,8 +10,9 @@ from pe_agents import zoo
 from pe_agents.evaluation import conversion
 from tests import helpers
 
-# The other packer has the same graph.
-Q_NETWORKS = sorted(zoo.models().keys() - {"ab_test", "bin_packing_weibull"})
+# One model stands for all that have its graph.
+ALIKE = {"bin_packing_weibull", *(name for name in zoo.models() if name.endswith("_100k"))}
+Q_NETWORKS = sorted(zoo.models().keys() - {"ab_test"} - ALIKE | {"breakout_100k"})
 
 
 def invented(shapes, dtypes):
