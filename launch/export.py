@@ -13,9 +13,7 @@ POLICY = flags.DEFINE_string("policy", None, "A run folder, or a name in the zoo
 OUTPUT = flags.DEFINE_string(
     "output", None, "A new folder, or for the other formats a file.", required=True
 )
-FORMAT = flags.DEFINE_enum(
-    "format", "saved_model", ["saved_model", "onnx", "tflite"], "For which runtime."
-)
+FORMAT = flags.DEFINE_string("format", "saved_model", "Or onnx, or tflite.")
 BEST = flags.DEFINE_bool("best", False, "The weights that evaluated best, not the last.")
 
 

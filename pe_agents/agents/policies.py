@@ -20,6 +20,7 @@ from pe_agents.errors import RunError
 from pe_agents.programs import batched
 from pe_agents.rules import Rule, StatefulRule, vote_actions
 from pe_agents.rules.selection import is_chosen, value_of
+from pe_agents.runs.folder import MASKED_SIGNATURE
 
 Signatures = dict[str, tf.types.experimental.ConcreteFunction]
 
@@ -169,7 +170,7 @@ class EvaluationPolicy(ExportablePolicy):
         own_entry = self.time_step_spec.observation.action_mask.name
         return {
             "serving_default": signature({own_entry: mask} if own_entry else {}),
-            "with_action_mask": signature({"action_mask": tf.TensorSpec(mask.shape, tf.bool)}),
+            MASKED_SIGNATURE: signature({"action_mask": tf.TensorSpec(mask.shape, tf.bool)}),
         }
 
     def _action(self, time_step: TimeStep, policy_state: Any, seed: Any = None) -> PolicyStep:

@@ -11,8 +11,7 @@ from pe_agents import runtime, zoo
 from pe_agents.config import stored
 from pe_agents.errors import ConfigError
 from pe_agents.runs import checksums, files
-
-_MASKED = "with_action_mask"
+from pe_agents.runs.folder import MASKED_SIGNATURE
 
 
 class Policy:
@@ -45,11 +44,11 @@ class Policy:
         return self._serve(observation, action_mask, "q_values")
 
     def _serve(self, observation: Any, action_mask: Any, output: str) -> np.ndarray:
-        if action_mask is not None and _MASKED not in self._signatures:
+        if action_mask is not None and MASKED_SIGNATURE not in self._signatures:
             raise ConfigError(
                 "this policy takes no mask: it trained without Experiment.action_masks"
             )
-        signature = self._signatures["serving_default" if action_mask is None else _MASKED]
+        signature = self._signatures["serving_default" if action_mask is None else MASKED_SIGNATURE]
         specs = signature.structured_input_signature[1]
         if isinstance(observation, tuple) and self._dropped:
             observation = tuple(x for i, x in enumerate(observation) if i not in self._dropped)

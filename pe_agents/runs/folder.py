@@ -12,6 +12,7 @@ from typing import Any
 from pe_agents.errors import ConfigError, writing_to
 from pe_agents.runs import files
 
+MASKED_SIGNATURE = "with_action_mask"  # Of an export that also takes a mask.
 FORMAT_VERSION = 2
 MODEL = "model"  # The prefix of the variables' files in a checkpoint.
 PROGRESS = "progress.json"  # A checkpoint's counters.

@@ -55,8 +55,7 @@ class Sweep:
 
     def requests(self, shared: Sequence[str]) -> Iterator[Request]:
         """Seeds vary slowest, so that a sweep stopped early has compared all agents."""
-        if twice := set(self.grid) & set(gin_text.bound_values((), shared)):
-            raise ConfigError(f"{min(twice)} is both varied and set for all runs")
+        require_unset(self.grid, shared)
         points = list(itertools.product(*self.grid.values()))
         for seed, env, (name, files), point in itertools.product(
             self.seeds, self.envs, self.configs.items(), points
@@ -79,6 +78,11 @@ def plan(
         raise ConfigError(f"the sweep lists the run {folder} twice")
     _require_distinct_agents(jobs)
     return pick(jobs, index)
+
+
+def require_unset(varied: Mapping[str, object], shared: Sequence[str]) -> None:
+    if twice := varied.keys() & gin_text.bound_values((), shared).keys():
+        raise ConfigError(f"{min(twice)} is both varied and set for all runs")
 
 
 def pick(jobs: list[Job], index: int | None) -> list[Job]:

@@ -10,7 +10,6 @@ import numpy as np
 
 from pe_agents.analysis import statistics
 from pe_agents.callbacks import sign, signed
-from pe_agents.config import gin_text
 from pe_agents.config.request import Request
 from pe_agents.errors import ConfigError, RunError, writing_to
 from pe_agents.runs import files
@@ -55,8 +54,7 @@ class _Search:
         self._plan, self._shared, self._root = plan, shared, root
         self._executor, self._say = executor, say
         base = Request.create(plan.config, shared)
-        if twice := plan.ranges.keys() & gin_text.bound_values((), shared).keys():
-            raise ConfigError(f"{min(twice)} is both searched and set for all runs")
+        planning.require_unset(plan.ranges, shared)
         self._steps = base.bound_values().get("Experiment.steps")
         if not isinstance(self._steps, int) or "Experiment.steps" in plan.ranges:
             raise ConfigError("a search needs one Experiment.steps for all its trials")
