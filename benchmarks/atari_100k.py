@@ -7,9 +7,7 @@ The finished runs below RUNS first join those scores, and replace any of the sam
 
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
-from scipy import stats
 
 from launch import cli
 from pe_agents.analysis import comparison, plots, published, runs, statistics, tables
@@ -38,9 +36,7 @@ def aggregates(scores: pd.DataFrame) -> pd.DataFrame:
     """The interval resamples games, since one seed a game leaves no runs to resample."""
 
     def interquartile_mean(games: pd.Series) -> str:
-        resampled = np.random.default_rng(0).choice(games, [statistics.RESAMPLES, len(games)])
-        low, high = np.percentile(stats.trim_mean(resampled, 0.25, axis=1), [2.5, 97.5])
-        return f"{stats.trim_mean(games, 0.25):.3f} ({low:.2f}, {high:.2f})"
+        return "{:.3f} ({:.2f}, {:.2f})".format(*statistics.interquartile_mean([games.to_numpy()]))
 
     columns = {"Mean": scores.mean(), "Median": scores.median()}
     table = pd.DataFrame(columns).map("{:.3f}".format)

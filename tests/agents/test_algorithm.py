@@ -26,7 +26,11 @@ def breaching(setup, member):
     [
         ("state", "state 'visits' holds a ndarray"),
         ("policy", "must be an ExportablePolicy, not CollectPolicy"),
-        ("update", r"returns \['td_loss'\], but its statistic_names are \['loss', "),
+        (
+            "update",
+            r"returns \['td_loss'\], but its statistic_names are "
+            r"\['loss', 'mean_q', 'gradient_norm'\]",
+        ),
     ],
 )
 def test_a_breach_is_refused(member, message):
