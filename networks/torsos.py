@@ -122,11 +122,15 @@ def cnn_torso(
     motion_gain: float | None = None,
     layer_norm: bool = False,
     leading_channels: int = _SMALLEST_NATURE_IMAGE - 1,
+    pools: Sequence[int] | None = None,
+    padding: str = "valid",
 ) -> tf.Tensor:
     """ReLU convolutions: the Nature CNN, or a small one on images too small for it.
 
     `motion_gain` is for channels that are consecutive frames: see `MotionConv2D`. The first
     axis holds the channels if it is under 5, or if it alone is at most `leading_channels` long.
+    `pools` gives the side of a max-pool after each convolution, or 1 for none: what is learned of
+    an object then holds nearby too. `padding` is Keras', for the convolutions.
     """
     if spec.shape.rank not in (2, 3):
         raise ValueError(f"a CNN needs an image, not an observation of shape {spec.shape}")
@@ -145,13 +149,25 @@ def cnn_torso(
 
     def convolution(index: int, activation: str | None) -> keras.layers.Layer:
         options: dict[str, Any] = {"activation": activation, "kernel_initializer": fan_in_uniform()}
+        options["padding"] = padding
         if index == 0 and motion_gain is not None:
             # In bfloat16, a still background would not cancel.
             options |= {"gain": motion_gain, "input_scale": input_scale, "dtype": "float32"}
             return MotionConv2D(*convolutions[0], **options)
         return Conv2D(*convolutions[index], **options)
 
-    x = chain(x, hidden_layers(convolution, range(len(convolutions)), "relu", layer_norm))
+    pools = [1] * len(convolutions) if pools is None else pools
+    if len(pools) != len(convolutions):
+        raise ValueError(f"{len(convolutions)} convolutions need as many pools, not {pools}")
+    for index, pool in enumerate(pools):
+        kernel = convolutions[index][1]
+        if padding == "valid" and np.any(np.greater(kernel, x.shape[1:3])):
+            raise ValueError(
+                f"an image of shape {spec.shape} is too small: convolution {index + 1} has a "
+                f"kernel of {kernel}, and only {x.shape[1]} × {x.shape[2]} is left for it"
+            )
+        x = chain(x, hidden_layers(convolution, [index], "relu", layer_norm))
+        x = keras.layers.MaxPool2D(pool, padding="same")(x) if pool != 1 else x
     return keras.layers.Flatten()(x)
 
 

@@ -2,7 +2,7 @@
 
 import abc
 import dataclasses
-from typing import Any
+from typing import Any, NamedTuple
 
 import gin
 import tensorflow as tf
@@ -16,7 +16,7 @@ from pe_agents import seeds
 from pe_agents.agents.q_network import QNetwork
 from pe_agents.annotations import Count, Share, checked
 from pe_agents.envs import Masked
-from pe_agents.errors import RunError
+from pe_agents.errors import ConfigError, RunError
 from pe_agents.programs import batched
 from pe_agents.rules import Rule, StatefulRule, vote_actions
 from pe_agents.rules.selection import is_chosen, value_of
@@ -34,12 +34,15 @@ class Exploration:
     Attributes:
         decay_steps: The environment steps from the initial ε to the final one.
         mask_probability: The chance that a head learns from a transition that another has played.
+        max_repeats: Above 1, a DQN that explores keeps to its random action for up to this many
+            steps: for at least n of them with chance 1/n (εz-greedy; Dabney et al. 2021).
     """
 
     initial_epsilon: Share = 1.0
     final_epsilon: Share = 0.01
     decay_steps: Count = 10_000
     mask_probability: Share = 0.5
+    max_repeats: Count = dataclasses.field(default=1, kw_only=True)
 
     def epsilon(self, env_steps: tf.Tensor) -> tf.Tensor:
         left = tf.maximum(1 - tf.cast(env_steps, tf.float32) / self.decay_steps, 0)
@@ -95,6 +98,8 @@ class ExportablePolicy(SeededPolicy):
 class ExploringPolicy(SeededPolicy):
     """A policy whose ε follows its count of steps, to which `_action` must add."""
 
+    _can_repeat = False
+
     def __init__(
         self,
         time_step_spec: TimeStep,
@@ -103,6 +108,8 @@ class ExploringPolicy(SeededPolicy):
         seed: int,
         **kwargs: Any,
     ) -> None:
+        if exploration.max_repeats > 1 and not self._can_repeat:
+            raise ConfigError("Exploration.max_repeats is for ensemble_dqn and stock_dqn only")
         super().__init__(time_step_spec, action_spec, seed, **kwargs)
         self._exploration = exploration
         self.env_steps = tf.Variable(0, dtype=tf.int64, trainable=False, name="env_steps")
@@ -210,13 +217,22 @@ class EpsilonGreedyPolicy(ExploringPolicy):
         return PolicyStep(action, policy_state)
 
 
+class Repetition(NamedTuple):
+    """An environment's last action, and how many more times εz-greedy will play it."""
+
+    action: types.SpecTensorOrArray
+    steps_left: types.SpecTensorOrArray
+
+
 class CollectPolicy(ExploringPolicy):
     """ε-greedy around the action that `rule` gives the acting head.
 
     The policy state is each environment's acting head, drawn anew at an episode's first
-    step, and then a `StatefulRule`'s own. The info is the transition's mask: the heads that
-    may learn from it.
+    step, and then a `StatefulRule`'s own. With `Exploration.max_repeats`, all that is paired with
+    a `Repetition`. The info is the transition's mask: the heads that may learn from it.
     """
+
+    _can_repeat = True
 
     def __init__(
         self,
@@ -233,7 +249,10 @@ class CollectPolicy(ExploringPolicy):
             [], tf.int64, 0, self._num_heads - 1, "acting_head"
         )
         if isinstance(rule, StatefulRule):
-            state_spec = state_spec, rule.state_spec(self._num_heads, int(action_spec.maximum) + 1)
+            self._rule_spec = rule.state_spec(self._num_heads, int(action_spec.maximum) + 1)
+            state_spec = state_spec, self._rule_spec
+        if exploration.max_repeats > 1:
+            state_spec = state_spec, Repetition(*[tf.TensorSpec([], tf.int64)] * 2)
         super().__init__(
             time_step_spec,
             action_spec,
@@ -252,14 +271,20 @@ class CollectPolicy(ExploringPolicy):
         head = tf.zeros(shape, tf.int64)
         if self._num_heads > 1:
             head = self.rng.uniform(shape, 0, self._num_heads, tf.int64)
-        if not isinstance(self._rule, StatefulRule):
-            return head
-        spec = self.policy_state_spec[1]
-        if batch_size is not None:
-            spec = batched(spec, tf.get_static_value(batch_size))
-        return head, self._rule.initial_state(spec, self.rng)
+        state = head
+        if isinstance(self._rule, StatefulRule):
+            spec = self._rule_spec
+            if batch_size is not None:
+                spec = batched(spec, tf.get_static_value(batch_size))
+            state = head, self._rule.initial_state(spec, self.rng)
+        if self._exploration.max_repeats > 1:
+            state = state, Repetition(tf.zeros_like(head), tf.zeros_like(head))
+        return state
 
     def _action(self, time_step: TimeStep, policy_state: Any, seed: Any = None) -> PolicyStep:
+        repetition = None
+        if self._exploration.max_repeats > 1:
+            policy_state, repetition = policy_state
         q_values = target_q = self.q_network.model(time_step.observation)
         if self.target_network is not self.q_network:
             target_q = self.target_network.model(time_step.observation)
@@ -272,10 +297,28 @@ class CollectPolicy(ExploringPolicy):
         self.watch(self._rule, q_values, actions)
         chosen_q = value_of(q_values, value_of(actions, head)[:, None])
         tied = tf.reduce_all(q_values == chosen_q[..., None], axis=1)  # No head tells them apart.
-        action = self._explore(q_values, tied, self.epsilon())
+        if repetition is None:
+            action = self._explore(q_values, tied, self.epsilon())
+        else:
+            action, repetition = self._explore_in_runs(q_values, tied, repetition)
+            policy_state = policy_state, repetition
         self.env_steps.assign_add(tf.size(action, tf.int64))
 
         mask = tf.one_hot(head, self._num_heads, True, False)
         if self._num_heads > 1:
             mask |= self.rng.uniform(tf.shape(mask)) < self._exploration.mask_probability
         return PolicyStep(action, policy_state, mask)
+
+    def _explore_in_runs(
+        self, q_values: tf.Tensor, usual: tf.Tensor, repetition: Repetition
+    ) -> tuple[tf.Tensor, Repetition]:
+        """As `_explore`, but a random action goes on for a while, unless it becomes masked."""
+        is_playable = value_of(q_values[:, 0], repetition.action) > float("-inf")
+        goes_on = (repetition.steps_left > 0) & is_playable
+        chance, rarity = tf.unstack(self.rng.uniform([2, tf.shape(usual)[0]]))
+        starts = ~goes_on & (chance < self.epsilon())
+        usual = tf.where(goes_on[:, None], is_chosen(repetition.action, usual), usual)
+        action = self._explore(q_values, usual, tf.cast(starts[:, None], tf.float32))
+        length = tf.cast(tf.minimum(1 / (1 - rarity), self._exploration.max_repeats), tf.int64)
+        steps = tf.where(starts, length, tf.where(goes_on, repetition.steps_left, 1))
+        return action, Repetition(tf.cast(action, tf.int64), steps - 1)

@@ -4,7 +4,7 @@ import pytest
 import tensorflow as tf
 from tf_agents.specs import BoundedTensorSpec
 
-from networks import HeadDense, grid_torso, mlp_torso, multi_head_network
+from networks import HeadDense, cnn_torso, grid_torso, mlp_torso, multi_head_network
 from networks.torsos import MotionConv2D
 
 
@@ -86,6 +86,29 @@ def test_a_motion_convolution_sees_changes_and_the_newest_frame():
     result = layer(frames)
     np.testing.assert_allclose(result, tf.nn.conv2d(seen, layer.kernel, 2, "VALID"), atol=1e-5)
     assert MotionConv2D.from_config(layer.get_config()).gain == 4
+
+
+def test_a_pool_gives_the_same_features_wherever_in_it_an_object_lies():
+    spec, pixels = tf.TensorSpec([12, 12, 1]), keras.Input([12, 12, 1])
+    features = cnn_torso(pixels, spec, [(4, 3, 1)], pools=[6], padding="same")
+    images = np.zeros([3, 12, 12, 1], np.float32)
+    images[[0, 1, 2], [1, 4, 7], [2, 3, 3]] = 1
+    here, nearby, elsewhere = keras.Model(pixels, features)(images).numpy()
+    assert here.shape == (2 * 2 * 4,)
+    np.testing.assert_allclose(here, nearby)
+    assert not np.allclose(here, elsewhere)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"pools": [2]}, "2 convolutions need as many pools"),
+        ({"pools": [4, 1]}, "convolution 2 has a kernel of 3, and only 2 × 2 is left"),
+    ],
+)
+def test_convolutions_that_do_not_fit_are_refused(options, cause):
+    with pytest.raises(ValueError, match=cause):
+        cnn_torso(keras.Input([8, 8, 1]), tf.TensorSpec([8, 8, 1]), [(4, 3, 1)] * 2, **options)
 
 
 def test_a_grids_label_0_has_no_input_and_high_labels_share_the_last():
