@@ -7,24 +7,33 @@ The finished runs below RUNS first join those scores, and replace any of the sam
 
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
+from scipy import stats
 
 from launch import cli
 from pe_agents.analysis import comparison, plots, published, runs, statistics, tables
+from pe_agents.runs.folder import RunFolder
 
 RESULTS = Path(__file__).parents[1] / "docs" / "results"
 SCORES = RESULTS / "atari_100k.csv"
-TUNING_GAMES = [
-    f"ALE/{game}-v5" for game in ("Assault", "Boxing", "DemonAttack", "Pong", "UpNDown")
-]
+TUNING_GAMES = ["Assault", "Boxing", "DemonAttack", "Freeway", "Pong", "UpNDown"]
 _KEY = ["agent", "environment", "seed"]
 
 
 def record(folders: list[Path]) -> None:
+    def training_minutes(run: runs.Run) -> float:
+        return round(run.steps / RunFolder(run.path).read_summary()["steps_per_second"] / 60, 2)
+
     found, _ = runs.load(folders, "eval_return")
-    rows = [(x.agent, x.environment, x.seed, x.curve.iloc[-1]) for x in found if x.finished]
-    scores = pd.concat([pd.read_csv(SCORES), pd.DataFrame(rows, columns=[*_KEY, "final"])])
-    scores.drop_duplicates(_KEY, keep="last").sort_values(_KEY).to_csv(SCORES, index=False)
+    rows = [
+        (x.agent, x.environment, x.seed, x.curve.iloc[-1], training_minutes(x))
+        for x in found
+        if x.finished
+    ]
+    new = pd.DataFrame(rows, columns=[*_KEY, "final", "minutes"])
+    scores = pd.concat([pd.read_csv(SCORES), new]).drop_duplicates(_KEY, keep="last")
+    scores.sort_values(_KEY).to_csv(SCORES, index=False)
 
 
 def human_normalised(raw: pd.DataFrame) -> pd.DataFrame:
@@ -32,32 +41,60 @@ def human_normalised(raw: pd.DataFrame) -> pd.DataFrame:
     return raw.sub(random, axis=0).div(human - random, axis=0)
 
 
+def by_game(table: pd.DataFrame) -> pd.DataFrame:
+    return table.rename(index=lambda x: x.removeprefix("ALE/").removesuffix("-v5"))
+
+
 def aggregates(scores: pd.DataFrame) -> pd.DataFrame:
-    """The interval resamples games, since one seed a game leaves no runs to resample."""
+    """Of the agents that have all these games. With one seed, only games can be resampled."""
 
     def interquartile_mean(games: pd.Series) -> str:
         return "{:.3f} ({:.2f}, {:.2f})".format(*statistics.interquartile_mean([games.to_numpy()]))
 
+    scores = scores.dropna(axis=1)
     columns = {"Mean": scores.mean(), "Median": scores.median()}
     table = pd.DataFrame(columns).map("{:.3f}".format)
     table.insert(0, "Interquartile mean", scores.apply(interquartile_mean))
     return table.rename_axis(f"{len(scores)} games")
 
 
+def paired(scores: pd.DataFrame, minutes: pd.DataFrame) -> dict[str, str]:
+    """Swarm against Double DQN, on the games that both have played."""
+    pairs = scores[["Swarm", "Double"]].dropna()
+    lead = (pairs["Swarm"] - pairs["Double"]).to_numpy()
+    cost = (minutes["Swarm"] / minutes["Double"])[pairs.index]
+    signed = "{:+.3f} ({:+.2f}, {:+.2f})".format
+    return {
+        "Won, tied, lost": ", ".join(str(np.sum(np.sign(lead) == x)) for x in (1, 0, -1)),
+        "Interquartile mean of the lead": signed(*statistics.interquartile_mean([lead])),
+        "Mean lead": signed(*statistics.mean(lead)),
+        "Wilcoxon's p": f"{stats.wilcoxon(lead).pvalue:.2f}",
+        "Training time, median ratio": f"{cost.median():.2f}",
+    }
+
+
 def main(*folders: str) -> None:
     if folders:
         record(list(map(Path, folders)))
-    ours = pd.read_csv(SCORES)
+    ours = pd.read_csv(SCORES).sort_values("agent", ascending=False)
     theirs = published.read(RESULTS / "atari_100k_published.csv")
     both = pd.concat([ours, published.as_runs(theirs, list(ours["environment"].unique()))])
-    raw = both.pivot_table("final", "environment", "agent")[both["agent"].unique()].dropna()
-    scores = human_normalised(raw)
-    by_game = raw.map("{:,.1f}".format).rename(index=lambda x: x[len("ALE/") : -len("-v5")])
+    raw = both.pivot_table("final", "environment", "agent")[both["agent"].unique()]
+    minutes = by_game(ours.pivot_table("minutes", "environment", "agent"))
+    scores = by_game(human_normalised(raw))
     held_out = scores.drop(TUNING_GAMES, errors="ignore")
-    for table in (aggregates(scores), aggregates(held_out), by_game.rename_axis("Game")):
+    leads = {"All games": paired(scores, minutes), "Held out": paired(held_out, minutes)}
+    for table in (
+        aggregates(scores),
+        aggregates(held_out),
+        pd.DataFrame(leads).rename_axis("Swarm against Double DQN"),
+        minutes.agg(["min", "median", "max"]).map("{:.1f}".format).rename_axis("Minutes"),
+        by_game(raw).map("{:,.1f}".format, "ignore").fillna("").rename_axis("Game"),
+    ):
         print(tables.markdown(table), end="\n\n")
 
-    strata = {agent: list(scores[[agent]].to_numpy()) for agent in scores if "BBF" not in agent}
+    drawn = scores.dropna(axis=1).drop(columns="BBF (published)")
+    strata = {agent: list(drawn[[agent]].to_numpy()) for agent in drawn}
     points = comparison.performance_profiles(strata)
     profiles = pd.DataFrame(points, columns=["agent", "score", "share"])
     plots.profiles(profiles, list(strata), "Human-normalised score", RESULTS / "atari_100k.png")
