@@ -160,12 +160,15 @@ def test_all_of_them_train_under_the_cover_resume_and_export_the_same_outputs(tm
 
 
 @pytest.mark.usefixtures("shared_programs")
-def test_a_committee_run_resumes_exactly(tmp_path):
+@pytest.mark.parametrize(
+    "exploration", [[], ["Exploration.max_repeats = 5", "Exploration.final_epsilon = 0.5"]]
+)
+def test_a_committee_run_resumes_exactly(exploration, tmp_path):
     files = ["explore/deep_sea.gin", "agents/chamberlin_courant.gin"]
     for name, stops in (("whole", [200]), ("broken", [93, 200])):
         for steps in stops:
             bindings = ["Experiment.stop_when_solved = False", "Experiment.replay_capacity = 200"]
-            pe_agents.train(files, bindings, steps=steps, root_dir=tmp_path / name)
+            pe_agents.train(files, bindings + exploration, steps=steps, root_dir=tmp_path / name)
     assert helpers.weights(tmp_path / "whole") == helpers.weights(tmp_path / "broken")
 
 

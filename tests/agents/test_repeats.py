@@ -12,7 +12,6 @@ from pe_agents.agents import CollectPolicy, Exploration, QNetwork
 from pe_agents.agents.policies import Repetition
 from pe_agents.envs import Masked
 from pe_agents.rules import greedy_actions
-from tests import helpers
 
 COPIES = 20_000
 SPEC = Masked(tf.TensorSpec([3]), tf.TensorSpec([3], tf.bool))
@@ -61,17 +60,6 @@ def test_a_random_action_lasts_at_least_n_steps_with_chance_1_in_n(epsilon):
 def test_it_goes_on_until_its_steps_a_mask_or_the_episode_end_it(situation, action, steps_left):
     actions, left = act(**{"action": 2, "steps_left": 5, **situation})
     assert (set(actions), set(left)) == ({action}, {steps_left})
-
-
-@pytest.mark.usefixtures("shared_programs")
-def test_a_compiled_run_resumes_exactly_beside_a_rule_with_state(tmp_path):
-    files = ["explore/deep_sea.gin", "agents/chamberlin_courant.gin"]
-    bindings = ["Experiment.stop_when_solved = False", "Experiment.replay_capacity = 200"]
-    bindings += ["Exploration.max_repeats = 5", "Exploration.final_epsilon = 0.5"]
-    for name, stops in (("whole", [200]), ("broken", [93, 200])):
-        for steps in stops:
-            pe_agents.train(files, bindings, steps=steps, root_dir=tmp_path / name)
-    assert helpers.weights(tmp_path / "whole") == helpers.weights(tmp_path / "broken")
 
 
 def test_an_algorithm_that_would_ignore_it_refuses_it():
