@@ -161,13 +161,18 @@ def _scores(table: pd.DataFrame) -> Iterator[tuple]:
 
 
 def _missing_seeds(table: pd.DataFrame) -> Iterator[str]:
-    """An environment should have every seed of every agent that meets its agents anywhere."""
+    """An environment should have every seed of every agent that meets its agents anywhere.
+
+    Agents that share no seed, such as a search's trials and its winner, are not held to each other.
+    """
     seeds = table.groupby(_GROUP)["seed"].agg(set)
     for environment, agents in table.groupby("environment")["agent"]:
         meeting_places = table["environment"][table["agent"].isin(agents)]
         peers = table[table["environment"].isin(meeting_places)]
-        for agent in peers["agent"].unique():
-            if missing := set(peers["seed"]) - seeds.get((agent, environment), set()):
+        used = peers.groupby("agent")["seed"].agg(set)
+        for agent, own in used.items():
+            expected = set().union(*(theirs for theirs in used if theirs & own))
+            if missing := expected - seeds.get((agent, environment), set()):
                 listed = ", ".join(map(str, sorted(missing)))
                 yield f"Missing seeds: {agent} on {environment} lacks {listed}."
 

@@ -63,6 +63,13 @@ def test_a_single_run_replaces_an_earlier_report(tmp_path):
     assert not (tmp_path / "report/improvement.png").exists()
 
 
+def test_a_searchs_winner_does_not_lack_the_trials_seeds(tmp_path):
+    for agent, seeds in {"trial0": [100, 101], "trial1": [100], "winner0": range(5)}.items():
+        for seed in seeds:
+            write_run(tmp_path, agent, "Env-v0", seed, [(0, 0), (10, seed)])
+    assert report(tmp_path) == ["Missing seeds: trial1 on Env-v0 lacks 101."]
+
+
 def test_gaps_are_flagged(tmp_path):
     write_run(tmp_path, "a", "Env-v0", 0, [(0, 0), (10, 10), (20, 20)])
     killed = write_run(tmp_path, "a", "Env-v0", 1, [(0, 0), (5, 1), (15, 99)], finished=False)
