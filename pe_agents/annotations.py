@@ -52,6 +52,14 @@ def require(name: str, value: object, annotation: Any) -> None:
         raise ConfigError(f"{name} must be {_in_words(annotation)}, not {value!r}")
 
 
+def is_factory(annotation: Any) -> bool:
+    """Whether it asks for something to call without arguments."""
+    origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
+    if origin in _UNIONS:
+        return any(map(is_factory, arguments))
+    return origin is collections.abc.Callable and arguments[:1] == ([],)
+
+
 @functools.cache
 def of_parameters(part: Callable[..., Any]) -> dict[str, Any]:
     """Keras' parts have none, so there a default of True or False stands in."""

@@ -8,10 +8,12 @@ import tensorflow as tf
 from tf_agents.trajectories import Transition
 from tf_agents.typing import types
 
-from networks.torsos import is_image
+from networks.torsos import bounds, is_image
 from pe_agents import xla
 from pe_agents.annotations import Share, Whole, checked
 from pe_agents.errors import ConfigError
+
+_MOST_DEVIATIONS = 2
 
 
 @gin.register(module="pe_agents")
@@ -30,8 +32,17 @@ class Augmentation:
     intensity: Share = 0.05
 
     def require_images(self, observation_spec: types.NestedTensorSpec) -> None:
-        if not any(map(_is_changed, tf.nest.flatten(observation_spec))):
+        images = list(filter(_is_changed, tf.nest.flatten(observation_spec)))
+        if not images:
             raise ConfigError("Augmentation needs an image of bytes, with its channels last")
+        if self.shift >= (side := min(min(image.shape[:2]) for image in images)):
+            raise ConfigError(f"Augmentation.shift must be less than the image's {side} pixels")
+        brightest = max(bounds(image)[1].max() for image in images)
+        if 0 < _MOST_DEVIATIONS * self.intensity * brightest < 0.5:
+            raise ConfigError(
+                f"Augmentation.intensity = {self.intensity} is rounded away on pixels of at most "
+                f"{brightest:g}: bind it to 0"
+            )
 
     def __call__(self, batch: Transition, rng: tf.random.Generator) -> Transition:
         def change(leaf: tf.Tensor) -> tf.Tensor:
@@ -39,7 +50,8 @@ class Augmentation:
                 return leaf
             size = tf.shape(leaf)[0]
             offsets = rng.uniform([2, size, 1], -self.shift, self.shift + 1, tf.int64)
-            gains = 1 + self.intensity * tf.clip_by_value(rng.normal([size]), -2, 2)
+            noise = tf.clip_by_value(rng.normal([size]), -_MOST_DEVIATIONS, _MOST_DEVIATIONS)
+            gains = 1 + self.intensity * noise
             leaf = shifted(leaf, offsets) if self.shift else leaf
             return _by_pixel(_brightened, leaf, gains) if self.intensity else leaf
 

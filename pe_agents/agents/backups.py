@@ -112,6 +112,8 @@ class SampledBackup:
 class QuantileBackup:
     """Quantile regression (Dabney et al. 2018). Rules and exports see each head's mean.
 
+    A setting that it shares with `SampledBackup`, if left unbound, takes the config's value there.
+
     Attributes:
         kappa: Where the loss turns from quadratic to linear.
         average_heads: As in `SampledBackup`, quantile by quantile.

@@ -6,13 +6,14 @@ Gin has no public view of its names or of its bindings as values.
 import contextlib
 import copy
 import inspect
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import gin
 from gin import config as gin_state
 
 from pe_agents import annotations
+from pe_agents.errors import ConfigError
 
 _OURS = "pe_agents"
 _STORES = ("_CONFIG", "_OPERATIVE_CONFIG", "_IMPORTS", "_SINGLETONS")
@@ -51,8 +52,19 @@ def require_annotated_types() -> None:
         part = gin_state._REGISTRY[selector]
         expected = annotations.of_parameters(part.wrapped) if part.module == _OURS else {}
         for name in values.keys() & expected.keys():
+            setting, bound = f"{part.name}.{name}", values[name]
+            if _builds_one_of_ours(bound) and annotations.is_factory(expected[name]):
+                raise ConfigError(f"{setting} needs @{bound.selector}, without parentheses")
             with contextlib.suppress(_IsComputed):
-                annotations.require(f"{part.name}.{name}", _value(values[name]), expected[name])
+                annotations.require(setting, _value(bound), expected[name])
+
+
+def inherit(heir: str, source: str, names: Iterable[str]) -> None:
+    """Gives one of our parts the bindings of another, where it has none of its own."""
+    for name in names:
+        own, theirs = (gin_state._CONFIG.get(("", f"{_OURS}.{x}"), {}) for x in (heir, source))
+        if name in theirs and name not in own:
+            gin.bind_parameter(("", f"{_OURS}.{heir}", name), theirs[name])
 
 
 def bind_function_defaults() -> None:
@@ -84,6 +96,12 @@ def _function_defaults() -> Iterator[tuple[str, str, gin_state.Configurable]]:
         for name, parameter in inspect.signature(function).parameters.items():
             if callable(parameter.default) and inspect.unwrap(parameter.default) in by_function:
                 yield part.selector, name, by_function[inspect.unwrap(parameter.default)]
+
+
+def _builds_one_of_ours(bound: Any) -> bool:
+    if not (isinstance(bound, gin_state.ConfigurableReference) and bound.evaluate):
+        return False
+    return bound.configurable.module == _OURS and inspect.isclass(bound.configurable.wrapped)
 
 
 class _IsComputed(Exception):

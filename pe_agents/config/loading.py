@@ -14,6 +14,9 @@ from pe_agents.envs.registry import import_module_of
 from pe_agents.errors import ConfigError, one_line, suggestion
 from pe_agents.runs import migrations
 
+# Turning quantile heads on should change nothing else about a config.
+_SHARED_BY_BACKUPS = ("gamma", "n_step", "sum_over_batch", "average_heads")
+
 
 @contextlib.contextmanager
 def loaded(
@@ -33,6 +36,7 @@ def loaded(
                 _parse(passage.text)
         with as_config_errors():
             bindings.bind_function_defaults()
+            bindings.inherit("QuantileBackup", "SampledBackup", _SHARED_BY_BACKUPS)
             gin.parse_config(former)
             gin.finalize()
             bindings.require_annotated_types()

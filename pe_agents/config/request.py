@@ -30,6 +30,7 @@ FREE_TO_CHANGE = {
 }
 # The first release named runs of these folders by the file alone, and a name finds a run again.
 _NAMED_BY_STEM = {"ab_test", "agents", "bandit", "swarm", "sweeps"}
+_OPTIMIZER = "Experiment.optimizer"
 _HEADS = "ensemble_dqn.num_heads"
 _BY_DEVICE = {"Experiment.jit_compile", "Experiment.prefetch", "Experiment.mixed_precision"}
 
@@ -129,6 +130,15 @@ class Request:
             others = self.gin_files[:index] + self.gin_files[index + 1 :]
             if is_overridden and together == gin_text.bound_values(others):
                 raise ConfigError(f"later files override all of {name}: put overlays last")
+            if Path(name).parent.name == "agents" and is_overridden and self._starts_after(index):
+                raise ConfigError(f"the config after {name} undoes part of it: put overlays last")
+
+    def _starts_after(self, index: int) -> bool:
+        """Whether a later file is the first to make a whole config, and is a shipped one."""
+        passages = gin_text.passages(self.gin_files[index + 1 :], ())
+        return _OPTIMIZER not in gin_text.bound_values(self.gin_files[: index + 1]) and any(
+            x.is_shipped and _OPTIMIZER in gin_text.values_in(x.text) for x in passages
+        )
 
     def require_heads_for_ensembles(self) -> None:
         """The overlays for several heads leave their number to the config before them."""

@@ -14,6 +14,7 @@ from pe_agents import seeds, xla
 from pe_agents.agents import EnsembleAgent, QNetwork, QuantileBackup, SampledBackup
 from pe_agents.agents.augmentation import Augmentation
 from pe_agents.agents.optimization import TabularSGD, fused_step
+from pe_agents.config import loading
 from pe_agents.config.request import Request
 from pe_agents.rules import greedy_actions
 from pe_agents.training import session
@@ -183,6 +184,31 @@ def test_a_committee_run_resumes_exactly(exploration, tmp_path):
 def test_what_cannot_work_is_refused(binding, cause):
     with pytest.raises(pe_agents.ConfigError, match=cause):
         pe_agents.dry_run("swarm/gym.gin", binding)
+
+
+@pytest.mark.parametrize(
+    ("shift", "intensity", "brightest", "cause"),
+    [(10, 0, 255, "less than the image's 10 pixels"), (1, 0.05, 1, "rounded away")],
+)
+def test_an_augmentation_must_suit_its_image(shift, intensity, brightest, cause):
+    grid = BoundedTensorSpec([10, 12, 4], tf.uint8, 0, brightest)
+    Augmentation(shift=9, intensity=0).require_images(grid)
+    with pytest.raises(pe_agents.ConfigError, match=cause):
+        Augmentation(shift, intensity).require_images(grid)
+
+
+@pytest.mark.parametrize(
+    ("files", "gamma", "n_step", "sum_over_batch"),
+    [
+        (["swarm/atari_100k.gin"], 0.98, 5, False),
+        (["swarm/atari_100k.gin", "agents/rainbow.gin"], 0.98, 3, False),
+        (["swarm/atari.gin", "agents/rainbow.gin"], 0.99, 3, True),
+    ],
+)
+def test_quantile_heads_keep_the_configs_backup(files, gamma, n_step, sum_over_batch):
+    expected = QuantileBackup(gamma, n_step, sum_over_batch=sum_over_batch)
+    with loading.loaded(files, []):
+        assert QuantileBackup() == expected
 
 
 def test_the_gradients_norm_with_a_row_looked_up_twice_and_an_unused_weight():
