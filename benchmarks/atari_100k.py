@@ -2,9 +2,11 @@
 
 python -m benchmarks.atari_100k [RUNS...]
 
-The finished runs below RUNS first join those scores, and replace any of the same seed.
+The finished runs below RUNS first join those scores, and replace any of the same seed. They must
+follow the protocol.
 """
 
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -13,23 +15,42 @@ from scipy import stats
 
 from launch import cli
 from pe_agents.analysis import comparison, plots, published, runs, statistics, tables
+from pe_agents.config import stored
+from pe_agents.errors import ConfigError
 from pe_agents.runs.folder import RunFolder
 
 RESULTS = Path(__file__).parents[1] / "docs" / "results"
 SCORES = RESULTS / "atari_100k.csv"
 TUNING_GAMES = ["Assault", "Boxing", "DemonAttack", "Freeway", "Pong", "UpNDown"]
 _KEY = ["agent", "environment", "seed"]
+_PROTOCOL = {
+    "Experiment.steps": 100_000,
+    "Atari.sticky_action_probability": 0,
+    "Atari.max_episode_frames": 108_000,
+    "Evaluation.episodes": 100,
+    "Evaluation.epsilon": 0.001,
+}
+_HIGHEST_DRAWN_SCORE = 2  # Beyond it, a game or two would stretch the axis.
+
+
+def require_protocol(run: RunFolder) -> None:
+    bound = stored.bound_values(run)
+    for name, value in _PROTOCOL.items():
+        if bound.get(name) != value:
+            raise ConfigError(f"{run.path} has {name} = {bound.get(name)}, not {value}")
 
 
 def record(folders: list[Path]) -> None:
     def training_minutes(run: runs.Run) -> float:
         return round(run.steps / RunFolder(run.path).read_summary()["steps_per_second"] / 60, 2)
 
-    found, _ = runs.load(folders, "eval_return")
+    found, problems = runs.load(folders, "eval_return")
+    finished = [run for run in found if run.finished]
+    for run in finished:
+        require_protocol(RunFolder(run.path))
+    print(*problems, f"Recording {len(finished)} finished run(s).", sep="\n", file=sys.stderr)
     rows = [
-        (x.agent, x.environment, x.seed, x.curve.iloc[-1], training_minutes(x))
-        for x in found
-        if x.finished
+        (x.agent, x.environment, x.seed, x.curve.iloc[-1], training_minutes(x)) for x in finished
     ]
     new = pd.DataFrame(rows, columns=[*_KEY, "final", "minutes"])
     scores = pd.concat([pd.read_csv(SCORES), new]).drop_duplicates(_KEY, keep="last")
@@ -58,18 +79,15 @@ def aggregates(scores: pd.DataFrame) -> pd.DataFrame:
     return table.rename_axis(f"{len(scores)} games")
 
 
-def paired(scores: pd.DataFrame, minutes: pd.DataFrame) -> dict[str, str]:
-    """Swarm against Double DQN, on the games that both have played."""
-    pairs = scores[["Swarm", "Double"]].dropna()
-    lead = (pairs["Swarm"] - pairs["Double"]).to_numpy()
-    cost = (minutes["Swarm"] / minutes["Double"])[pairs.index]
+def paired(scores: pd.DataFrame, rival: str) -> dict[str, str]:
+    """Swarm's lead, on the games that both have played."""
+    lead = (scores["Swarm"] - scores[rival]).dropna().to_numpy()
     signed = "{:+.3f} ({:+.2f}, {:+.2f})".format
     return {
         "Won, tied, lost": ", ".join(str(np.sum(np.sign(lead) == x)) for x in (1, 0, -1)),
         "Interquartile mean of the lead": signed(*statistics.interquartile_mean([lead])),
         "Mean lead": signed(*statistics.mean(lead)),
         "Wilcoxon's p": f"{stats.wilcoxon(lead).pvalue:.2f}",
-        "Training time, median ratio": f"{cost.median():.2f}",
     }
 
 
@@ -83,11 +101,15 @@ def main(*folders: str) -> None:
     minutes = by_game(ours.pivot_table("minutes", "environment", "agent"))
     scores = by_game(human_normalised(raw))
     held_out = scores.drop(TUNING_GAMES, errors="ignore")
-    leads = {"All games": paired(scores, minutes), "Held out": paired(held_out, minutes)}
+    leads = {
+        f"{rival}, {len(games)} games": paired(games, rival)
+        for rival in ("Double", "DrQ(ε) (published)")
+        for games in (scores, held_out)
+    }
     for table in (
         aggregates(scores),
         aggregates(held_out),
-        pd.DataFrame(leads).rename_axis("Swarm against Double DQN"),
+        pd.DataFrame(leads).T.rename_axis("Swarm against"),
         minutes.agg(["min", "median", "max"]).map("{:.1f}".format).rename_axis("Minutes"),
         by_game(raw).map("{:,.1f}".format, "ignore").fillna("").rename_axis("Game"),
     ):
@@ -97,6 +119,7 @@ def main(*folders: str) -> None:
     strata = {agent: list(drawn[[agent]].to_numpy()) for agent in drawn}
     points = comparison.performance_profiles(strata)
     profiles = pd.DataFrame(points, columns=["agent", "score", "share"])
+    profiles["score"] = profiles["score"].clip(upper=_HIGHEST_DRAWN_SCORE)
     plots.profiles(profiles, list(strata), "Human-normalised score", RESULTS / "atari_100k.png")
 
 

@@ -7,6 +7,7 @@ import pytest
 import tensorflow as tf
 
 import pe_agents
+from benchmarks import atari_100k
 from pe_agents import zoo
 from pe_agents.ab_tests import learned
 from pe_agents.config import gin_text
@@ -84,6 +85,12 @@ def test_an_atari_100k_agent_scores_as_its_table_says():
         assert summary["eval_return"] == pytest.approx(table["Swarm", summary["environment"], 0])
     scores = pe_agents.evaluate("road_runner_100k", episodes=4)
     assert scores["agent"]["return"].mean() > 3_000  # Random play has 11.5.
+
+
+def test_only_runs_under_its_protocol_join_the_atari_100k_scores():
+    atari_100k.require_protocol(zoo.folders()["breakout_100k"])
+    with pytest.raises(pe_agents.ConfigError, match=r"Experiment\.steps = \d+, not 100000"):
+        atari_100k.require_protocol(zoo.folders()["pong"])
 
 
 @pytest.mark.parametrize("name", PAPER)
