@@ -51,7 +51,7 @@ def test_the_figures_sweeps(names, runs, steps):
 @pytest.mark.parametrize(
     ("name", "runs"),
     [
-        ("atari_100k_tuning", 22),
+        ("atari_100k_tuning", 20),
         ("bandit_ablation", 12),
         ("bsuite_deep_sea", 21),
         ("deep_sea", 80),
