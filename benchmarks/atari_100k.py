@@ -22,6 +22,12 @@ from pe_agents.runs.folder import RunFolder
 RESULTS = Path(__file__).parents[1] / "docs" / "results"
 SCORES = RESULTS / "atari_100k.csv"
 TUNING_GAMES = ["Assault", "Boxing", "DemonAttack", "Freeway", "Pong", "UpNDown"]
+_PAIRS = [
+    ("Swarm", "Double, quantiles"),
+    ("Swarm", "Double"),
+    ("Swarm", "DrQ(ε) (published)"),
+    ("Double, quantiles", "Double"),
+]
 _KEY = ["agent", "environment", "seed"]
 _PROTOCOL = {
     "Experiment.steps": 100_000,
@@ -79,11 +85,14 @@ def aggregates(scores: pd.DataFrame) -> pd.DataFrame:
     return table.rename_axis(f"{len(scores)} games")
 
 
-def paired(scores: pd.DataFrame, rival: str) -> dict[str, str]:
-    """Swarm's lead, on the games that both have played."""
-    lead = (scores["Swarm"] - scores[rival]).dropna().to_numpy()
+def paired(scores: pd.DataFrame, agent: str, rival: str) -> dict[str, str]:
+    """The agent's lead, on the games that both have played."""
+    lead = (scores[agent] - scores[rival]).dropna().to_numpy()
     signed = "{:+.3f} ({:+.2f}, {:+.2f})".format
     return {
+        "Agent": agent,
+        "Against": rival,
+        "Games": str(len(lead)),
         "Won, tied, lost": ", ".join(str(np.sum(np.sign(lead) == x)) for x in (1, 0, -1)),
         "Interquartile mean of the lead": signed(*statistics.interquartile_mean([lead])),
         "Mean lead": signed(*statistics.mean(lead)),
@@ -101,15 +110,11 @@ def main(*folders: str) -> None:
     minutes = by_game(ours.pivot_table("minutes", "environment", "agent"))
     scores = by_game(human_normalised(raw))
     held_out = scores.drop(TUNING_GAMES, errors="ignore")
-    leads = {
-        f"{rival}, {len(games)} games": paired(games, rival)
-        for rival in ("Double", "DrQ(ε) (published)")
-        for games in (scores, held_out)
-    }
+    leads = [paired(games, *pair) for pair in _PAIRS for games in (scores, held_out)]
     for table in (
         aggregates(scores),
         aggregates(held_out),
-        pd.DataFrame(leads).T.rename_axis("Swarm against"),
+        pd.DataFrame(leads).set_index("Agent"),
         minutes.agg(["min", "median", "max"]).map("{:.1f}".format).rename_axis("Minutes"),
         by_game(raw).map("{:,.1f}".format, "ignore").fillna("").rename_axis("Game"),
     ):
