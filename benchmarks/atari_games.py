@@ -8,7 +8,8 @@ from absl import flags
 
 import pe_agents
 from launch import cli
-from pe_agents import RunError, runtime
+from pe_agents import RunError
+from pe_agents.runtime import libraries
 from pe_agents.sweeps import planning
 
 GIN_FILE = flags.DEFINE_string("gin_file", "swarm/atari.gin", "The agent.")
@@ -38,7 +39,7 @@ def try_game(game: str) -> str:
 
 
 def main() -> None:
-    runtime.load_libraries()
+    libraries.load_libraries()
     games = sorted(
         {str(job.request.env) for job in planning.plan(["sweeps/thesis.gin"], [], Path())}
     )

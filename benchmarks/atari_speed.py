@@ -21,11 +21,12 @@ from absl import flags
 import pe_agents
 from benchmarks import peers
 from launch import cli
-from pe_agents import devices, registry
+from pe_agents import registry
 from pe_agents.config.request import Request
+from pe_agents.runtime import devices
 
 if TYPE_CHECKING:
-    from pe_agents.training.assembly import Trainer
+    from pe_agents.training.trainer import Trainer
 
 PARTS = flags.DEFINE_multi_enum("part", ["peer", "steps", "cover"], ["peer", "steps", "cover"], "")
 ROUNDS = flags.DEFINE_integer("rounds", 3, "Turns for each side of the race.", lower_bound=1)
@@ -103,7 +104,9 @@ def one_update(trainer: "Trainer") -> Callable[[], float]:
 def breakdown() -> None:
     for agent in ("double", "swarm"):
         with warmed_up(request(agent)) as trainer:
-            print(f"{agent} on {trainer.device}, ms for {_NUM_ENVS} steps: {_breakdown(trainer)}")
+            print(
+                f"{agent} on {trainer.agent.hardware.device}, ms for {_NUM_ENVS} steps: {_breakdown(trainer)}"
+            )
 
 
 def _breakdown(trainer: "Trainer") -> str:

@@ -22,10 +22,10 @@ def row(arms: int, rounds: int) -> dict[str, str]:
         states = finite_horizon.position(*np.moveaxis(observation.astype(int), -1, 0))
         return finite_horizon.index_table(rounds)[states].argmax(axis=-1)
 
-    with trained.loaded(Path(POLICY.value), []) as player:
-        if player.algorithm.network.input.shape[1] is not None:
+    with trained.loaded(Path(POLICY.value), []) as agent:
+        if agent.algorithm.network.input.shape[1] is not None:
             raise ConfigError(f"{POLICY.value} is not equivariant, which exact regret needs")
-        policy = player.policy(player.env)
+        policy = agent.policy(agent.env)
         regret = exact_regret(lambda observation: policy.decide(observation)[0], arms, rounds)
     references = {"Index": exact_regret(by_index, arms, rounds)}
     with contextlib.suppress(ConfigError):  # Most sizes are too large.

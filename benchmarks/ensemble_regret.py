@@ -9,8 +9,8 @@ import pandas as pd
 from absl import flags
 
 from launch import cli
-from pe_agents import runtime
 from pe_agents.analysis import plots, statistics, tables
+from pe_agents.runtime import libraries
 
 MDPS = flags.DEFINE_integer("mdps", 200, "Random MDPs, the same for every rule.")
 STATES = flags.DEFINE_integer("states", 30, "States of each.")
@@ -22,7 +22,7 @@ PLOT = flags.DEFINE_string("plot", "ensemble_regret.png", "The figure's file.")
 
 def measure() -> Iterator[tuple]:
     """Rule, MDP, iteration, and the means over states of regret, bound and actions in use."""
-    runtime.load_libraries()
+    libraries.load_libraries()
     import tensorflow as tf
 
     from pe_agents.rules import greedy_actions, swarm_actions, tabular

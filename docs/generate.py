@@ -45,7 +45,7 @@ def _python_names() -> Iterator[str]:
     for package in map(importlib.import_module, _PACKAGES):
         yield f"## {package.__name__}"
         yield inspect.getdoc(package) or ""
-        names = [x for x in package.__all__ if x not in getattr(package, "_moved_names", ())]
+        names = package.__all__
         if bindable := [f"[`{x}`](gin.md#{x.lower()})" for x in names if x in _gin_entries()]:
             yield f"Listed with the gin names: {', '.join(bindable)}."
         for name in (x for x in names if x not in _gin_entries()):

@@ -13,7 +13,7 @@ from typing import NoReturn
 from absl import app, flags
 
 from pe_agents.errors import ConfigError, Error, Interrupted
-from pe_agents.terminal import Output
+from pe_agents.runtime.terminal import Output
 
 _VERBOSE = flags.DEFINE_bool("verbose", False, "Show the libraries' messages, and tracebacks.")
 

@@ -8,17 +8,18 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pe_agents import registry, runtime, sweeps, terminal
+from pe_agents import registry, sweeps
 from pe_agents.callbacks import Callback
 from pe_agents.config.request import PathLike, Request, as_strings
 from pe_agents.errors import ConfigError, require_integer, require_number
+from pe_agents.runtime import libraries, terminal
 from pe_agents.sweeps import executors, planning
 
 if TYPE_CHECKING:
     import numpy as np
 
     from pe_agents.evaluation.baselines import Baseline
-    from pe_agents.evaluation.serving import Policy
+    from pe_agents.exports.serving import Policy
 
 _BASELINE_EPISODES = 100
 
@@ -172,8 +173,8 @@ def load(policy: PathLike) -> "Policy":
     `policy(observation, action_mask=None)` is the environment's own action, and
     `policy.q_values` takes the same. Both also take a batch.
     """
-    runtime.load_tensorflow()
-    from pe_agents.evaluation.serving import Policy
+    libraries.load_tensorflow()
+    from pe_agents.exports.serving import Policy
 
     return Policy(Path(policy))
 
@@ -187,9 +188,9 @@ def export(
     written; a policy with masks gets a second one, such as `NAME.with_action_mask.onnx`.
     """
     registry.load()
-    from pe_agents.evaluation import trained
+    from pe_agents.exports import writing
 
-    trained.export(Path(policy), Path(output), best, format)
+    writing.export(Path(policy), Path(output), best, format)
 
 
 def sweep(

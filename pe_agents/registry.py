@@ -4,7 +4,7 @@ import functools
 import importlib
 import inspect
 
-from pe_agents import runtime
+from pe_agents.runtime import libraries
 
 # These give their own parts gin names.
 _MODULES = (
@@ -20,10 +20,10 @@ _MODULES = (
 
 
 @functools.cache
-@runtime.without_collections()
+@libraries.without_collections()
 def load() -> None:
     """Loads TensorFlow and TF-Agents, and readies gin for any config."""
-    runtime.load_libraries()
+    libraries.load_libraries()
     for module in _MODULES:
         importlib.import_module(f"pe_agents.{module}")
     _name_parts_that_know_no_gin()

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from pe_agents import runtime, zoo
+from pe_agents import zoo
 from pe_agents.ab_tests import forks
 from pe_agents.ab_tests.counts import Counts
 from pe_agents.ab_tests.priors import Prior
+from pe_agents.runtime import libraries
 
 ARMS = (2, 50)
 BASE_RATES = (0.001, 0.5)
@@ -29,7 +30,7 @@ def shares(
     if prior is not None:
         inputs |= {"base_rate": prior.base_rate, "spread_weights": prior.spread_weights}
     serve = _model().signatures["serving_default" if prior is None else "with_prior"]
-    with runtime.exact_float32():
+    with libraries.exact_float32():
         found = serve(**{name: np.asarray(x, np.float32) for name, x in inputs.items()})
     return found["shares"].numpy().astype(float)
 
@@ -93,5 +94,5 @@ def breaches(counts: Counts, remaining: np.ndarray, batch: np.ndarray) -> dict[s
 
 @functools.cache
 def _model() -> Any:
-    runtime.load_tensorflow()
+    libraries.load_tensorflow()
     return zoo.load("ab_test")

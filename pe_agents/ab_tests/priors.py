@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 from scipy import special
 
-from pe_agents import runtime
 from pe_agents.ab_tests import forks
 from pe_agents.ab_tests.counts import Counts, by_size, checked
 from pe_agents.errors import ConfigError, blaming
+from pe_agents.runtime import libraries
 
 SPREADS = np.geomspace(0.02, 1, 8, dtype=np.float32)
 _EM_STEPS = 200
@@ -82,7 +82,7 @@ def _fit_beta(counts: Counts) -> tuple[float, float]:
 
 @forks.safe
 def _fit_spreads(tests: list[Counts]) -> tuple[float, ...]:
-    runtime.load_tensorflow()
+    libraries.load_tensorflow()
     from pe_agents.ab_tests import beliefs
 
     logs = np.concatenate(

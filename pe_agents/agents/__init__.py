@@ -1,6 +1,5 @@
 """The contract for algorithms, and TF-Agents networks, policies and agents."""
 
-from pe_agents import moved
 from pe_agents.agents.algorithm import Algorithm, Setup
 from pe_agents.agents.backups import Losses, QuantileBackup, SampledBackup
 from pe_agents.agents.dqn import ensemble_dqn
@@ -35,5 +34,3 @@ __all__ = [
     "SeededPolicy",
     "Setup",
 ]
-_moved_names, __getattr__ = moved.reexports(__name__)
-__all__ += _moved_names

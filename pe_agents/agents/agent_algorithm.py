@@ -12,10 +12,10 @@ from pe_agents.agents.algorithm import Algorithm, Setup, State
 from pe_agents.agents.optimization import copy_before_use
 from pe_agents.agents.policies import ExploringPolicy
 from pe_agents.errors import ConfigError
-from pe_agents.programs import Program
 from pe_agents.replay import Replay, RingReplay, Sample
 from pe_agents.replay.backward import BackwardPasses
 from pe_agents.rules.priorities import importance_weights, priorities
+from pe_agents.runtime.programs import Program
 
 Statistics = dict[str, tf.Tensor]
 

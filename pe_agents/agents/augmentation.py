@@ -9,9 +9,9 @@ from tf_agents.trajectories import Transition
 from tf_agents.typing import types
 
 from networks.torsos import bounds, is_image
-from pe_agents import xla
 from pe_agents.annotations import Share, Whole, checked
 from pe_agents.errors import ConfigError
+from pe_agents.runtime import xla
 
 _MOST_DEVIATIONS = 2
 

@@ -15,7 +15,7 @@ from tf_agents.typing import types
 
 from networks.ensembles import separately, with_priors
 from networks.quantiles import with_several_outputs, with_their_mean
-from pe_agents import limits, seeds, xla
+from pe_agents import limits
 from pe_agents.agents import optimization
 from pe_agents.agents.agent_algorithm import ReplayAlgorithm, Statistics
 from pe_agents.agents.algorithm import Algorithm, Setup, State, hidden_state
@@ -28,6 +28,7 @@ from pe_agents.annotations import Amount, Range
 from pe_agents.envs.spaces import require_batch
 from pe_agents.errors import ConfigError
 from pe_agents.rules import Rule, greedy_actions, swarm_actions
+from pe_agents.runtime import seeds, xla
 
 
 @gin.configurable(module="pe_agents", denylist=["setup"])

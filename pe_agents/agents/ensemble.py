@@ -8,7 +8,6 @@ from tf_agents.agents import data_converter, tf_agent
 from tf_agents.trajectories import TimeStep
 from tf_agents.typing import types
 
-from pe_agents import xla
 from pe_agents.agents.backups import Backup, SampledBackup
 from pe_agents.agents.optimization import Optimizer, fused_step, update_counter
 from pe_agents.agents.policies import CollectPolicy, EvaluationPolicy, Exploration
@@ -19,6 +18,7 @@ from pe_agents.rules import Rule, StatefulRule, swarm_actions, vote_actions
 from pe_agents.rules.actions import agreement_statistics
 from pe_agents.rules.losses import mean_error_of_heads
 from pe_agents.rules.selection import mean_best_value
+from pe_agents.runtime import xla
 
 
 @gin.configurable(module="pe_agents")

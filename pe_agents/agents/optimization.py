@@ -8,7 +8,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from pe_agents import xla
+from pe_agents.runtime import xla
 
 Optimizer: TypeAlias = keras.optimizers.Optimizer | keras.optimizers.legacy.Optimizer
 Gradient: TypeAlias = tf.Tensor | tf.IndexedSlices

@@ -12,15 +12,15 @@ from tf_agents.specs import tensor_spec
 from tf_agents.trajectories import PolicyStep, TimeStep
 from tf_agents.typing import types
 
-from pe_agents import seeds
 from pe_agents.agents.q_network import QNetwork
 from pe_agents.annotations import Count, Share, checked
 from pe_agents.envs import Masked
 from pe_agents.errors import ConfigError, RunError
-from pe_agents.programs import batched
 from pe_agents.rules import Rule, StatefulRule, vote_actions
 from pe_agents.rules.selection import is_chosen, value_of
 from pe_agents.runs.folder import MASKED_SIGNATURE
+from pe_agents.runtime import seeds
+from pe_agents.runtime.programs import batched
 
 Signatures = dict[str, tf.types.experimental.ConcreteFunction]
 

@@ -10,7 +10,6 @@ from tf_agents.trajectories import PolicyStep, TimeStep
 from tf_agents.typing import types
 from tf_agents.utils import common
 
-from pe_agents import seeds
 from pe_agents.agents.agent_algorithm import AgentAlgorithm, Statistics
 from pe_agents.agents.algorithm import Algorithm, Setup, State
 from pe_agents.agents.optimization import Optimizer, fused_step, update_counter
@@ -20,9 +19,10 @@ from pe_agents.agents.rollout_buffer import RolloutBuffer
 from pe_agents.annotations import Count, Share, checked
 from pe_agents.envs.spaces import require_batch
 from pe_agents.errors import ConfigError
-from pe_agents.programs import Program
 from pe_agents.rules import greedy_actions, lambda_returns
 from pe_agents.rules.selection import mean_best_value, value_of
+from pe_agents.runtime import seeds
+from pe_agents.runtime.programs import Program
 
 ElementwiseLoss = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
 

@@ -7,12 +7,13 @@ import gin
 import tensorflow as tf
 import tensorflow_probability as tfp
 
-from pe_agents import limits, seeds
+from pe_agents import limits
 from pe_agents.annotations import Count, Range, Share, checked
 from pe_agents.envs.draws import Choices
 from pe_agents.envs.tensor_environment import Effect, TensorEnvironment
 from pe_agents.errors import require_beta, require_number
 from pe_agents.rules.selection import is_chosen, value_of
+from pe_agents.runtime import seeds
 
 PADDING = -1.0
 

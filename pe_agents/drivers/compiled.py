@@ -4,11 +4,11 @@ import numpy as np
 import tensorflow as tf
 from tf_agents.policies import TFPolicy
 
-from pe_agents import xla
 from pe_agents.agents.algorithm import Algorithm, State
 from pe_agents.drivers.interface import Chunk, Driver
 from pe_agents.envs import TensorEnvironment
-from pe_agents.programs import Program
+from pe_agents.runtime import xla
+from pe_agents.runtime.programs import Program
 
 
 class CompiledDriver(Driver):

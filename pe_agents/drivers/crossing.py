@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from pe_agents.programs import Program
+from pe_agents.runtime.programs import Program
 
 _SMALL = 4_096  # Values. Above this, converting an array costs more than sending it alone.
 

@@ -8,14 +8,14 @@ import tensorflow as tf
 from tf_agents.policies import TFPolicy
 from tf_agents.trajectories import PolicyStep, StepType, TimeStep
 
-from pe_agents import signals
 from pe_agents.agents import Algorithm
 from pe_agents.drivers.crossing import HostProgram
 from pe_agents.drivers.interface import Chunk, Driver
 from pe_agents.envs import Environment, Step
 from pe_agents.envs.gate import is_finite
 from pe_agents.errors import EnvironmentFault, one_line
-from pe_agents.programs import batched, packer
+from pe_agents.runtime import signals
+from pe_agents.runtime.programs import batched, packer
 
 
 class Tally(NamedTuple):

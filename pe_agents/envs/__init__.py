@@ -1,6 +1,5 @@
 """Batched environments behind one interface."""
 
-from pe_agents import moved
 from pe_agents.envs.atari import Atari
 from pe_agents.envs.deep_sea import DeepSea
 from pe_agents.envs.gymnasium_adapter import Gymnasium
@@ -20,5 +19,3 @@ __all__ = [
     "TensorEnvironment",
     "make",
 ]
-_moved_names, __getattr__ = moved.reexports(__name__)
-__all__ += _moved_names

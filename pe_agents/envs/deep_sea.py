@@ -6,10 +6,10 @@ import numpy as np
 import tensorflow as tf
 from tf_agents.specs import tensor_spec
 
-from pe_agents import seeds
 from pe_agents.envs.interface import Goal
 from pe_agents.envs.tensor_environment import Effect, TensorEnvironment
 from pe_agents.errors import require_integer
+from pe_agents.runtime import seeds
 
 MAX_SIZE = 250
 _MOVE_COST = 0.01  # Of going right all the way.

@@ -10,10 +10,10 @@ from tf_agents.trajectories import StepType, TimeStep, time_step_spec
 from tf_agents.typing import types
 from tf_agents.utils import nest_utils
 
-from pe_agents import seeds
 from pe_agents.envs.interface import Environment, Masked, Step
 from pe_agents.envs.spaces import require_batch
 from pe_agents.errors import require_integer
+from pe_agents.runtime import seeds
 
 State = TypeVar("State")
 

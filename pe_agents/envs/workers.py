@@ -11,8 +11,8 @@ from typing import Any
 
 import gymnasium
 
-from pe_agents import signals
 from pe_agents.errors import EnvironmentFault
+from pe_agents.runtime import signals
 
 _CLOSING_SECONDS = 5
 

@@ -1,1 +1,1 @@
-"""Using a policy: loading its weights, scoring it, exporting it and filming it."""
+"""Using a run's weights: loading them, scoring them and filming them."""

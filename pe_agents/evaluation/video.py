@@ -8,10 +8,10 @@ import tensorflow as tf
 from PIL import Image
 from tf_agents.trajectories import StepType
 
+from pe_agents.assembly.agent import Agent
 from pe_agents.config import loading
 from pe_agents.drivers.hosted import checked_step
 from pe_agents.errors import ConfigError, require_integer
-from pe_agents.evaluation.player import Player
 from pe_agents.runs import files
 
 MAX_STEPS = 5_000  # Pillow holds all of a GIF's pictures in memory.
@@ -28,12 +28,12 @@ def require_valid(path: Path, steps: int) -> None:
         raise ConfigError(f"{path} exists already: write the video to a new file")
 
 
-def write(player: Player, seed: int, path: Path, steps: int) -> None:
+def write(agent: Agent, seed: int, path: Path, steps: int) -> None:
     with loading.as_config_errors():
-        env = player.evaluation_env(1)
+        env = agent.envs.for_evaluation(1)
         camera = env.camera(seed)
-    player.resources.callback(camera.close)
-    policy = player.policy(env)
+    agent.resources.callback(camera.close)
+    policy = agent.policy(env)
     policy.reseed(seed)
     act = tf.function(policy.action, autograph=False)
 

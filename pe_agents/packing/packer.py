@@ -13,12 +13,13 @@ from pathlib import Path
 
 import numpy as np
 
-from pe_agents import runtime, zoo
+from pe_agents import zoo
 from pe_agents.config import stored
 from pe_agents.errors import ConfigError, suggestion
 from pe_agents.packing.heuristics import HEURISTICS, OpenBins, Size
 from pe_agents.packing.sizes import distribution
 from pe_agents.runs import checksums, files
+from pe_agents.runtime import libraries
 
 _HARMLESS_DISTANCE = 0.05
 _ONE_IN_A_THOUSAND = 1.95  # Of Kolmogorov's distribution.
@@ -96,7 +97,7 @@ class _Learned:
         self._least_room = Fraction(sizes.least_useful_room(), settings["capacity"])
         self._slots = settings["slots"]
 
-        runtime.load_tensorflow()
+        libraries.load_tensorflow()
         import tensorflow as tf
 
         from pe_agents.packing.observation import View
@@ -127,7 +128,7 @@ class _Learned:
         shares, counts = [r / capacity for r in rooms], [1, *(len(bins[r]) for r in rooms[1:])]
         turn = [item / capacity, items_left]
         inputs = (np.array(x, np.float32) for x in ([shares, counts], turn))
-        with runtime.exact_float32():
+        with libraries.exact_float32():
             q_values = self._q_values(*inputs).numpy()
         return rooms[max(fitting, key=q_values.__getitem__)]
 

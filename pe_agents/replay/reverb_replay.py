@@ -18,12 +18,12 @@ from tf_agents.trajectories import PolicyStep, TimeStep, Transition
 from tf_agents.typing import types
 
 from pe_agents.errors import ConfigError, Error, RunError
-from pe_agents.programs import packer
 from pe_agents.replay.interface import Layout, Replay, Sample
 from pe_agents.replay.reverb_items import CHUNK_LENGTH, Items
 from pe_agents.replay.reverb_steps import StepItems
 from pe_agents.replay.reverb_ticks import TickItems
 from pe_agents.replay.windows import from_window
+from pe_agents.runtime.programs import packer
 
 AVAILABLE = importlib.util.find_spec("reverb") is not None  # Wheels exist for Linux x86-64.
 if AVAILABLE:

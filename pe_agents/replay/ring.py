@@ -11,12 +11,12 @@ import tensorflow as tf
 from tf_agents.trajectories import PolicyStep, StepType, TimeStep, Transition
 from tf_agents.typing import types
 
-from pe_agents import seeds
 from pe_agents.errors import ConfigError
-from pe_agents.programs import Program, batched
 from pe_agents.replay.interface import Layout, Replay, Sample
 from pe_agents.replay.sum_tree import SumTree
 from pe_agents.replay.windows import Record, record_spec, to_transition
+from pe_agents.runtime import seeds
+from pe_agents.runtime.programs import Program, batched
 
 
 @gin.configurable(module="pe_agents", denylist=["layout", "seed"])

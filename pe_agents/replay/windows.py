@@ -7,8 +7,8 @@ import tensorflow as tf
 from tf_agents.trajectories import PolicyStep, StepType, TimeStep, Transition
 from tf_agents.typing import types
 
-from pe_agents import xla
 from pe_agents.replay.interface import Layout
+from pe_agents.runtime import xla
 
 
 class Record(NamedTuple):

@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from pe_agents import xla
 from pe_agents.annotations import Share, checked
 from pe_agents.rules.selection import best, for_every_head, is_chosen
 from pe_agents.rules.stateful import StatefulRule
+from pe_agents.runtime import xla
 
 # Each head's ranking `[batch, heads, actions]`, the committee `[batch, 1, actions]` and the
 # number of playable actions `[batch, 1, 1]` -> each head's satisfaction if each action joins.

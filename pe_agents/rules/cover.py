@@ -12,8 +12,8 @@ from collections.abc import Callable
 import numpy as np
 import tensorflow as tf
 
-from pe_agents import xla
 from pe_agents.rules.selection import best, is_chosen
+from pe_agents.runtime import xla
 
 MAX_EXACT_HEADS = 12
 

@@ -4,6 +4,9 @@ import json
 import zlib
 from pathlib import Path
 
+from pe_agents.errors import one_line
+from pe_agents.runs import files
+
 _NAME = "checksums.json"
 _BLOCK = 1 << 20
 
@@ -43,4 +46,15 @@ def damage(folder: Path) -> str | None:
             return f"{folder / name} is missing"
         if of(folder / name) != checksum:
             return f"{folder / name} is damaged"
+    return None
+
+
+def export_damage(path: Path) -> str | None:
+    """What is wrong with an export, if anything is."""
+    if are_recorded(path) or not path.is_dir():
+        return damage(path)
+    try:
+        files.load_saved_model(path)
+    except Exception as error:
+        return f"{path} cannot be loaded: {one_line(error)[:300]}"
     return None

@@ -15,6 +15,7 @@ from pe_agents.runs import files
 MASKED_SIGNATURE = "with_action_mask"  # Of an export that also takes a mask.
 FORMAT_VERSION = 2
 MODEL = "model"  # The prefix of the variables' files in a checkpoint.
+EXPORTED_WEIGHTS = Path("variables", "variables")  # A checkpoint inside every SavedModel.
 PROGRESS = "progress.json"  # A checkpoint's counters.
 _LOCK = ".lock"
 _IN_EVERY_SUMMARY = {

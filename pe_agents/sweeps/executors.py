@@ -13,8 +13,8 @@ from concurrent import futures
 from pathlib import Path
 from typing import Any, Protocol
 
-from pe_agents import devices, signals
 from pe_agents.errors import ConfigError, Interrupted, one_line, require_integer, require_number
+from pe_agents.runtime import devices, signals
 from pe_agents.sweeps.job import Job
 from pe_agents.sweeps.worker import POLL_SECONDS, Worker
 

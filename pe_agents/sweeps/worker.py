@@ -11,7 +11,7 @@ from typing import Any
 
 import psutil
 
-from pe_agents import signals
+from pe_agents.runtime import signals
 
 _THREAD_VARIABLES = ("TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS", "OMP_NUM_THREADS")
 _MOST_IDLE_BYTES = 2e9  # TensorFlow never frees a program, and those of images take much more.

@@ -8,15 +8,15 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from pe_agents import seeds
 from pe_agents.config.settings import Experiment
 from pe_agents.errors import ConfigError, EnvironmentFault, RunError, one_line
 from pe_agents.evaluation.best import BestPolicy
 from pe_agents.runs import checksums, files, logs
 from pe_agents.runs.folder import FORMAT_VERSION, MODEL, PROGRESS, RunFolder
+from pe_agents.runtime import seeds
 from pe_agents.training import state
-from pe_agents.training.assembly import Trainer
 from pe_agents.training.progress import Progress
+from pe_agents.training.trainer import Trainer
 
 _REPLAY = "replay"
 _STEPS_ON_THEIR_WAY = 10_000

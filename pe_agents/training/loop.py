@@ -11,16 +11,17 @@ import gin
 import numpy as np
 import tqdm
 
-from pe_agents import terminal
 from pe_agents.callbacks import signed
 from pe_agents.config import stored
 from pe_agents.errors import Interrupted, RunError, one_line
+from pe_agents.exports import saved_model
 from pe_agents.runs import files
 from pe_agents.runs.folder import RunFolder
 from pe_agents.runs.logs import Logs
+from pe_agents.runtime import terminal
 from pe_agents.training import checkpoints
-from pe_agents.training.assembly import Trainer
 from pe_agents.training.tensorboard import TensorBoard
+from pe_agents.training.trainer import Trainer
 
 
 class Loop:
@@ -71,7 +72,7 @@ class Loop:
                 self._checkpoint()
                 raise
             self._checkpoint()
-        trainer.export(self._folder.policy)
+        saved_model.write(trainer.agent, self._folder.policy)
         trainer.best.write(self._folder.path)
         self._write_summary(finished=True)
         trainer.driver.finish()
@@ -90,13 +91,13 @@ class Loop:
     def _advance(self) -> None:
         trainer, progress = self._trainer, self.progress
         now, num_envs = progress.env_steps, trainer.env.batch_size
-        periods = (trainer.logging.every_steps, trainer.evaluation.every_steps)
+        periods = (trainer.logging.every_steps, trainer.agent.evaluation.every_steps)
         stops = [trainer.experiment.steps, *((now // period + 1) * period for period in periods)]
-        is_warm = now >= trainer.schedule.warmup_steps
+        is_warm = now >= trainer.agent.schedule.warmup_steps
         if not is_warm:
-            stops.append(trainer.schedule.warmup_steps)
+            stops.append(trainer.agent.schedule.warmup_steps)
         ticks = min(math.ceil((min(stops) - now) / num_envs), trainer.driver.max_ticks)
-        updates = trainer.schedule.updates_between(now + num_envs * np.arange(ticks + 1))
+        updates = trainer.agent.schedule.updates_between(now + num_envs * np.arange(ticks + 1))
 
         start = time.perf_counter()
         chunk = trainer.driver.advance(updates)
@@ -120,8 +121,8 @@ class Loop:
         trainer, progress = self._trainer, self.progress
         if progress.last_row_steps == progress.env_steps:
             return
-        is_wanted = progress.env_steps > 0 or trainer.evaluation.at_start
-        is_due = is_wanted and progress.has_crossed(trainer.evaluation.every_steps)
+        is_wanted = progress.env_steps > 0 or trainer.agent.evaluation.at_start
+        is_due = is_wanted and progress.has_crossed(trainer.agent.evaluation.every_steps)
         is_evaluated = is_due or self._is_done()
         if not is_evaluated and not progress.has_crossed(trainer.logging.every_steps):
             return
@@ -143,8 +144,8 @@ class Loop:
         trainer, progress = self._trainer, self.progress
         episodes = trainer.evaluator(check_signals)
         progress.evaluation = {f"eval_{name}": float(x.mean()) for name, x in episodes.items()}
-        score = signed(progress.evaluation, trainer.evaluation.best_by)
-        trainer.best.consider(score, progress.env_steps, trainer.trained_state())
+        score = signed(progress.evaluation, trainer.agent.evaluation.best_by)
+        trainer.best.consider(score, progress.env_steps, trainer.agent.trained_state())
         return progress.evaluation
 
     def _is_told_to_stop(self, row: dict[str, float]) -> bool:

@@ -6,13 +6,13 @@ import psutil
 import tensorflow as tf
 from tf_agents.typing import types
 
+from pe_agents.assembly.environments import UNUSED_MASKS
 from pe_agents.config import loading
 from pe_agents.config.request import Request
 from pe_agents.drivers.hosted import checked_step
 from pe_agents.envs import Environment, TensorEnvironment
 from pe_agents.envs.random_play import random_actions
 from pe_agents.errors import ConfigError, EnvironmentFault
-from pe_agents.evaluation.player import UNUSED_MASKS
 from pe_agents.training import session, warm_start
 
 _TRIAL_STEPS = 200
@@ -25,7 +25,7 @@ def describe(request: Request) -> str:
                 observations = _play_at_random(trainer.env)
             except EnvironmentFault as fault:
                 raise ConfigError(
-                    f"{fault}{f'. {UNUSED_MASKS}' * trainer.ignores_masks}"
+                    f"{fault}{f'. {UNUSED_MASKS}' * trainer.agent.envs.ignore_masks}"
                 ) from fault
         trainer.try_export()
         env, replay, actions = trainer.env, trainer.replay, trainer.env.action_spec()
@@ -41,15 +41,15 @@ def describe(request: Request) -> str:
             if actions.shape.rank
             else actions.maximum + 1,
             "Network": f"{network.count_params():,} weights{heads}",
-            "Device": trainer.device_notice,
+            "Device": trainer.agent.hardware.notice,
             "Driver": type(trainer.driver).__name__,
             "Replay": trainer.replay_name,
             "Memory": f"about {memory / 1e9:.1f} GB",
         }
         if taken := warm_start.apply(trainer):
             facts["Weights"] = " ".join(taken)
-        if trainer.mask_notice:
-            facts["Masks"] = trainer.mask_notice
+        if trainer.agent.envs.mask_notice:
+            facts["Masks"] = trainer.agent.envs.mask_notice
         if replay is not None:
             full = replay.estimate_bytes(replay.layout.newest_frame(observations))
             facts["Replay"] += f" of {replay.layout.capacity:,} transitions"

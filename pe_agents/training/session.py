@@ -10,17 +10,16 @@ from typing import Any
 
 import tensorflow as tf
 
-from pe_agents import runtime, signals, terminal
 from pe_agents.config import loading
 from pe_agents.config.request import Request
 from pe_agents.config.settings import Experiment
 from pe_agents.errors import ConfigError, EnvironmentFault, Interrupted, RunError, one_line
-from pe_agents.evaluation import saved_model
-from pe_agents.runs import logs
+from pe_agents.runs import checksums, logs
 from pe_agents.runs.folder import RunFolder
+from pe_agents.runtime import libraries, signals, terminal
 from pe_agents.training import resuming, sharing, warm_start
-from pe_agents.training.assembly import Trainer
 from pe_agents.training.loop import Loop
+from pe_agents.training.trainer import Trainer
 from pe_agents.version import __version__
 
 _PACKAGES = ("tensorflow", "keras", "tf-agents", "dm-reverb", "gymnasium", "ale-py", "numpy")
@@ -41,7 +40,7 @@ def prepared(request: Request, former: Sequence[str] = ()) -> Iterator[Trainer]:
     with loading.loaded(files, bindings, former), contextlib.ExitStack() as resources:
         with (
             loading.as_config_errors(),
-            runtime.without_collections(),
+            libraries.without_collections(),
             sharing.between_seeds(resources),
         ):
             trainer = Trainer(resources, request)
@@ -90,7 +89,7 @@ def _has_work_left(
     if not resuming.has_begun(folder):
         return True
     summary, is_finished = folder.read_summary(), resuming.is_finished(folder, request, experiment)
-    damage = saved_model.damage(folder.policy) if is_finished else None
+    damage = checksums.export_damage(folder.policy) if is_finished else None
     if is_finished and not damage:
         advice = _TO_GO_ON[str(resuming.ended_by(summary, experiment))]
         say(f"{folder.path} is finished already. {advice} to train further.")
@@ -109,10 +108,10 @@ def _has_work_left(
 
 
 def _notices(request: Request, trainer: Trainer) -> Iterator[str]:
-    precision = ", in mixed precision" * trainer.mixed_precision
-    yield f"Device: {trainer.device_notice}{precision}. Replay: {trainer.replay_name}."
-    if trainer.mask_notice:
-        yield f"Action masks: {trainer.mask_notice}."
+    precision = ", in mixed precision" * trainer.agent.hardware.mixed_precision
+    yield f"Device: {trainer.agent.hardware.notice}{precision}. Replay: {trainer.replay_name}."
+    if trainer.agent.envs.mask_notice:
+        yield f"Action masks: {trainer.agent.envs.mask_notice}."
     if trainer.env.normalization is not None and not trainer.env.normalization.is_last:
         yield (
             "Warning: a later wrapper changes what NormalizeObservation gives, so the export "
@@ -123,9 +122,9 @@ def _notices(request: Request, trainer: Trainer) -> Iterator[str]:
         yield f"Start launch.actor with the same config, and --server={host}:{request.port}"
     if request.listen_everywhere:
         yield f"Warning: anyone who can reach port {request.port} can read and alter this run."
-    if trainer.experiment.steps <= (warmup := trainer.schedule.warmup_steps):
+    if trainer.experiment.steps <= (warmup := trainer.agent.schedule.warmup_steps):
         yield f"Warning: nothing is learned in the first {warmup:,} steps, the warm-up."
-    elif trainer.experiment.steps < (first := warmup + trainer.schedule.update_every_steps):
+    elif trainer.experiment.steps < (first := warmup + trainer.agent.schedule.update_every_steps):
         yield f"Warning: nothing is learned before the first update, at step {first:,}."
 
 
@@ -164,10 +163,10 @@ def _identity(request: Request, trainer: Trainer, folder: RunFolder) -> dict[str
         "name": request.name or before.get("name", request.label),
         "fingerprint": request.fingerprint(),
         "environment": trainer.env.name,
-        "environment_settings": trainer.env_settings,
+        "environment_settings": trainer.agent.envs.settings,
         "seed": trainer.experiment.seed,
         "steps": trainer.experiment.steps,
-        "device": trainer.device,
-        "mixed_precision": trainer.mixed_precision,
+        "device": trainer.agent.hardware.device,
+        "mixed_precision": trainer.agent.hardware.mixed_precision,
         "last_finish": resuming.last_finish(before),
     }

@@ -9,7 +9,7 @@ from typing import Any
 import gin
 
 from pe_agents.config import bindings
-from pe_agents.programs import Shelf
+from pe_agents.runtime.programs import Shelf
 
 
 @dataclasses.dataclass

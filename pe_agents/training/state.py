@@ -9,7 +9,7 @@ import tensorflow as tf
 from pe_agents.agents.algorithm import hidden_state
 from pe_agents.runs import migrations
 from pe_agents.runs.folder import FORMAT_VERSION
-from pe_agents.training.assembly import Trainer
+from pe_agents.training.trainer import Trainer
 
 
 def items(trainer: Trainer) -> dict[str, Any]:
@@ -17,7 +17,7 @@ def items(trainer: Trainer) -> dict[str, Any]:
     owners = {"algorithm": trainer.algorithm.state(), "driver": trainer.driver.state()}
     named = {f"{owner}/{name}": x for owner, state in owners.items() for name, x in state.items()}
     network = trainer.algorithm.network
-    return {**trainer.trained_state(), **hidden_state("network", network), **named}
+    return {**trainer.agent.trained_state(), **hidden_state("network", network), **named}
 
 
 def write(trainer: Trainer, prefix: Path) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from pe_agents.errors import ConfigError
 from pe_agents.evaluation import trained
-from pe_agents.training.assembly import Trainer
+from pe_agents.training.trainer import Trainer
 
 
 def apply(trainer: Trainer) -> list[str]:

@@ -10,13 +10,13 @@ from tf_agents.trajectories import PolicyStep, TimeStep, Transition, time_step_s
 import networks
 import pe_agents
 from networks.quantiles import with_several_outputs, with_their_mean
-from pe_agents import seeds, xla
 from pe_agents.agents import EnsembleAgent, QNetwork, QuantileBackup, SampledBackup
 from pe_agents.agents.augmentation import Augmentation
 from pe_agents.agents.optimization import TabularSGD, fused_step
 from pe_agents.config import loading
 from pe_agents.config.request import Request
 from pe_agents.rules import greedy_actions
+from pe_agents.runtime import seeds, xla
 from pe_agents.training import session
 from tests import helpers
 

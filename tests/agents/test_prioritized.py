@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from tests.released.test_own_parts import IMPORT
 
 import pe_agents
 from pe_agents.agents import Losses
@@ -9,7 +10,6 @@ from pe_agents.agents.dqn import ensemble_dqn, stock_dqn
 from pe_agents.replay import Prioritization
 from tests import helpers
 from tests.agents.test_agents import SQUARED, batch, load_tables, make_setup
-from tests.released.test_own_parts import IMPORT
 
 PRIORITIZED = "agents/prioritized.gin"
 

@@ -35,7 +35,7 @@ def test_ten_target_copies_in_1000_steps(gin_file, num_envs):
         for step in range(0, 1000, num_envs):
             targets.add(trainer.algorithm.collect_policy.target_network.get_weights()[0].tobytes())
             trainer.driver.advance(
-                trainer.schedule.updates_between(np.array([step, step + num_envs]))
+                trainer.agent.schedule.updates_between(np.array([step, step + num_envs]))
             )
         targets.add(trainer.algorithm.collect_policy.target_network.get_weights()[0].tobytes())
         assert len(targets) == 1 + 10
@@ -107,7 +107,7 @@ tf.config.set_visible_devices([], "GPU")
 cpu = tf.config.list_physical_devices("CPU")[0]
 tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
 import pe_agents
-from pe_agents import programs
+from pe_agents.runtime import programs
 from pe_agents.training import session, state
 from pe_agents.config.request import Request
 from tests.helpers import RING, SMALL_GYM

@@ -5,11 +5,11 @@ import pytest
 import tensorflow as tf
 
 import pe_agents
-from pe_agents import seeds
 from pe_agents.agents import Rules
 from pe_agents.config import loading
 from pe_agents.config.gin_text import SHIPPED
 from pe_agents.rules import StatefulRule
+from pe_agents.runtime import seeds
 from tests import helpers
 from tests.helpers import RING, SMALL_ATARI, SMALL_GYM
 

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from bsuite.environments import deep_sea
 
-from pe_agents import ConfigError, envs, seeds
+from pe_agents import ConfigError, envs
+from pe_agents.runtime import seeds
 
 
 @pytest.mark.parametrize(("size", "seed"), [(1, 0), (4, 1), (9, 2)])

@@ -161,10 +161,10 @@ def test_any_space_is_played_by_its_export_or_refused_before_training(seed, tmp_
         assert re.search("float32 cannot tell|cannot name an export's|share a name", str(error))
         assert not (tmp_path / "run").exists()
         return
-    with trained.loaded(tmp_path / "run", ()) as player:
-        env = player.evaluation_env(8)
+    with trained.loaded(tmp_path / "run", ()) as agent:
+        env = agent.envs.for_evaluation(8)
         seen = env.restart(0).observation
-        action, q_values = player.policy(env).decide(tf.nest.map_structure(tf.constant, seen))
+        action, q_values = agent.policy(env).decide(tf.nest.map_structure(tf.constant, seen))
     inputs = seen if isinstance(seen, dict) else {"observation": seen}
     served = helpers.serve(tmp_path / "run/policy", **inputs)
     np.testing.assert_array_equal(served["action"], action)

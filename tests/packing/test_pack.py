@@ -78,9 +78,9 @@ def test_a_run_on_past_sizes_packs_as_it_played_in_training(tmp_path):
     bindings = ["PAST = [3, 4, 7, 11]", "BinPacking.sizes = %PAST", "BinPacking.capacity = 20"]
     bindings += ["BinPacking.num_items = 30", "Evaluation.episodes = 2"]
     pe_agents.train("sets/bin_packing.gin", bindings, steps=1024, root_dir=tmp_path)
-    with trained.loaded(tmp_path, []) as player:
-        env, sizes, opens = player.env, [], []
-        time_step, decide = env.restart(0), tf.function(player.policy(env).decide)
+    with trained.loaded(tmp_path, []) as agent:
+        env, sizes, opens = agent.env, [], []
+        time_step, decide = env.restart(0), tf.function(agent.policy(env).decide)
         for _ in range(30):
             action, _ = decide(time_step.observation)
             sizes.append(env.state.item.numpy())

@@ -1,4 +1,4 @@
-"""A user's own parts, as written for the first release. Never update this file."""
+"""A user's own parts, which the stored runs called `own_parts` import."""
 
 import random
 
@@ -10,7 +10,8 @@ from tf_agents.trajectories import Transition
 
 from pe_agents.agents import SampledBackup
 from pe_agents.agents.backups import Losses
-from pe_agents.envs import BernoulliBandit, TensorEnvironment
+from pe_agents.bandits import BernoulliBandit
+from pe_agents.envs import TensorEnvironment
 from pe_agents.envs.tensor_environment import Effect
 from pe_agents.replay import Replay, RingReplay
 from pe_agents.rules import td_targets

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from pe_agents import rules, seeds, xla
+from pe_agents import rules
 from pe_agents.rules import Committee, committees
+from pe_agents.runtime import seeds, xla
 
 HEADS, ACTIONS = 6, 5
 

@@ -9,8 +9,9 @@ import types
 import pytest
 
 import pe_agents
-from pe_agents import devices, programs, signals, sweeps
+from pe_agents import sweeps
 from pe_agents.config.request import Request
+from pe_agents.runtime import devices, programs, signals
 from pe_agents.sweeps import executors
 from pe_agents.sweeps.job import Job
 from pe_agents.training import sharing

@@ -6,8 +6,8 @@ import tensorflow as tf
 
 import pe_agents
 from networks import base
-from pe_agents import devices, runtime
 from pe_agents.config.request import Request
+from pe_agents.runtime import devices, libraries
 from pe_agents.training import session
 from tests import helpers
 
@@ -47,7 +47,7 @@ def test_mixed_precision_agrees_with_float32(gin_file):
 
 @pytest.mark.parametrize("layer", [base.Dense, lambda units: base.Conv2D(units, 1)])
 def test_a_bias_gradient_counts_past_256_in_bfloat16(layer):
-    with runtime.precision(mixed=True):
+    with libraries.precision(mixed=True):
         layer = layer(2)
     with tf.GradientTape() as tape:
         outputs = layer(tf.ones([32, 8, 8, 3]), training=True)
@@ -58,7 +58,7 @@ def test_a_bias_gradient_counts_past_256_in_bfloat16(layer):
 def test_mixed_precision_is_the_default_where_the_device_has_it(has_it, monkeypatch):
     monkeypatch.setattr(devices, "has_bfloat16", lambda _: has_it)
     with session.prepared(Request.create("swarm/atari_cpu.gin", ATARI)) as trainer:
-        assert trainer.mixed_precision == has_it
+        assert trainer.agent.hardware.mixed_precision == has_it
 
 
 def test_the_whole_atari_update_is_one_xla_program_with_no_host_callback():

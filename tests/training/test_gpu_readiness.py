@@ -11,9 +11,10 @@ from tensorflow.python.eager.context import Context
 from tensorflow.python.framework import kernels
 
 import pe_agents
-from pe_agents import ab_tests, devices, packing, programs, xla
+from pe_agents import ab_tests, packing
 from pe_agents.config.gin_text import SHIPPED, bound_values
 from pe_agents.config.request import Request
+from pe_agents.runtime import devices, programs, xla
 from pe_agents.training import session
 from tests import helpers
 
@@ -102,7 +103,7 @@ def test_every_op_of_a_shipped_config_has_a_gpu_kernel(files, traces, monkeypatc
     bindings = [*SMALL, "Experiment.jit_compile = True"]
     bindings += [*ATARI, f"Experiment.mixed_precision = {'cpu' not in files[0]}"] * is_atari
     with session.prepared(Request.create(files, bindings, env=STAND_INS.get(files[0]))) as trainer:
-        exported = trainer.policy(trainer.env).signatures(0).values()
+        exported = trainer.agent.policy(trainer.env).signatures(0).values()
         if is_atari:  # Prefetching overlaps the update only if the host need not wait.
             assert not BRANCHES & {node.op for _, function in traces for node in nodes(function)}
     assert len(traces) >= 3
@@ -132,8 +133,10 @@ def test_only_large_batches_go_to_a_gpu_unasked(gin_file, bindings, device, monk
     monkeypatch.setattr(devices, "present", lambda: ["CPU:0", "GPU:0"])
     monkeypatch.setattr(tf, "device", lambda _: contextlib.nullcontext())
     with session.prepared(Request.create(gin_file, bindings)) as trainer:
-        assert trainer.device == device
-        assert ("a GPU is unlikely to be faster" in trainer.device_notice) == (device == "CPU:0")
+        assert trainer.agent.hardware.device == device
+        assert ("a GPU is unlikely to be faster" in trainer.agent.hardware.notice) == (
+            device == "CPU:0"
+        )
 
 
 def test_no_score_or_allocation_is_computed_in_tf32(monkeypatch):

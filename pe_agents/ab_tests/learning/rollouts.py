@@ -12,11 +12,11 @@ from tf_agents.agents import data_converter, tf_agent
 from tf_agents.typing import types
 
 from networks.splitting import Standing, noise_variance
-from pe_agents import seeds
 from pe_agents.ab_tests.learning.policy import SplitPolicy, network_input
 from pe_agents.agents import optimization
 from pe_agents.annotations import Range, checked
 from pe_agents.errors import ConfigError
+from pe_agents.runtime import seeds
 
 
 @gin.configurable(module="pe_agents")

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from pe_agents import seeds
 from pe_agents.analysis import plots
 from pe_agents.analysis.runs import Run
 from pe_agents.bandits.environment import BernoulliBandit
 from pe_agents.bandits.figures.selection import best_runs
 from pe_agents.evaluation import trained
+from pe_agents.runtime import seeds
 
 _ARMS = 10
 _HORIZON = 200
@@ -67,17 +67,17 @@ def draw(runs: Sequence[Run], path: Path, games: int) -> tuple[pd.DataFrame, pd.
 
 def _play(run: Run, games: int) -> Games:
     size = [f"BernoulliBandit.num_arms = {_ARMS}", f"BernoulliBandit.horizon = {_HORIZON}"]
-    with trained.loaded(run.path, size) as player:
-        env = player.evaluation_env(games)
+    with trained.loaded(run.path, size) as agent:
+        env = agent.envs.for_evaluation(games)
         assert isinstance(env, BernoulliBandit)
-        policy, time_step = player.policy(env), env.restart(seeds.derive(0, "test"))
+        policy, time_step = agent.policy(env), env.restart(seeds.derive(0, "test"))
         rates, q_values = env.state.rates.numpy(), []
         for _ in range(_HORIZON):
             action, heads = policy.decide(time_step.observation)
             q_values.append(np.mean(heads, axis=1))
             time_step = env.advance(action).time_step
-        assert player.algorithm.replay is not None
-        gamma = player.algorithm.replay.layout.gamma
+        assert agent.algorithm.replay is not None
+        gamma = agent.algorithm.replay.layout.gamma
         informed = informed_q_values(rates, np.arange(_HORIZON, 0, -1), gamma)
     return Games(np.stack(q_values, axis=1), informed)
 

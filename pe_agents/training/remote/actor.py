@@ -8,14 +8,14 @@ from collections.abc import Callable
 import numpy as np
 import reverb
 
-from pe_agents import signals, terminal
+from pe_agents.assembly.agent import Agent
 from pe_agents.config import loading
 from pe_agents.config.request import Request
 from pe_agents.drivers import HostedDriver
 from pe_agents.errors import ConfigError, EnvironmentFault, RunError
-from pe_agents.evaluation.player import Player
 from pe_agents.replay import reverb_server
 from pe_agents.replay.reverb_replay import ReverbReplay, server_must_answer
+from pe_agents.runtime import signals, terminal
 from pe_agents.training.remote import exchange
 
 _MAX_WAITING_REPORTS = 8  # Enough to keep the learner busy. More would only be staler play.
@@ -26,9 +26,9 @@ def act(request: Request, server: str, wait_seconds: float, quiet: bool) -> int:
     say = terminal.printer(quiet)
     with loading.loaded(request.gin_files, request.bindings), contextlib.ExitStack() as resources:
         with loading.as_config_errors():
-            player = Player(resources, ReverbReplay)
-            player.require_hosted()
-        if not isinstance(replay := player.algorithm.replay, ReverbReplay):
+            agent = Agent(resources, lambda layout, _: ReverbReplay(layout))
+            agent.envs.require_fit_for_actors()
+        if not isinstance(replay := agent.algorithm.replay, ReverbReplay):
             raise ConfigError("actors write to a replay, and this Experiment.agent has none")
         check_signals = resources.enter_context(signals.deferred())
         say(f"Waiting for the learner at {server}")
@@ -37,9 +37,9 @@ def act(request: Request, server: str, wait_seconds: float, quiet: bool) -> int:
             connection = resources.enter_context(contextlib.closing(exchange.Connection(server)))
             _require_same_run(connection.pull_settings(), request.shared_with_actors())
             replay.connect(server)
-        say(f"Playing {player.env.name} for {server}")
+        say(f"Playing {agent.env.name} for {server}")
         try:
-            steps = _play(player, connection, check_signals)
+            steps = _play(agent, connection, check_signals)
         except EnvironmentFault:
             raise
         except RunError as error:
@@ -49,12 +49,10 @@ def act(request: Request, server: str, wait_seconds: float, quiet: bool) -> int:
     return steps
 
 
-def _play(
-    player: Player, connection: exchange.Connection, check_signals: Callable[[], None]
-) -> int:
-    algorithm, chunk_steps = player.algorithm, player.schedule.chunk_steps or exchange.REPORT_STEPS
+def _play(agent: Agent, connection: exchange.Connection, check_signals: Callable[[], None]) -> int:
+    algorithm, chunk_steps = agent.algorithm, agent.schedule.chunk_steps or exchange.REPORT_STEPS
     policy, shared = algorithm.collect_policy, exchange.Shared(algorithm)
-    driver = HostedDriver(player.env, policy, algorithm, chunk_steps, player.jit_compile)
+    driver = HostedDriver(agent.env, policy, algorithm, chunk_steps, agent.jit_compile)
     seed = secrets.randbits(30)  # No two actors play the same games, and no restarted one.
     policy.reseed(seed)
     driver.restart(seed)

@@ -3,7 +3,7 @@ import pytest
 import tensorflow as tf
 
 from pe_agents import ConfigError
-from pe_agents.envs import AbTest
+from pe_agents.ab_tests.learning.environment import AbTest
 
 
 def test_a_batch_follows_the_shares_and_scores_its_lift():

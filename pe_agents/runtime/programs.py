@@ -13,7 +13,7 @@ import tensorflow as tf
 from tensorflow.python.eager import context
 from tensorflow.python.framework.constant_op import convert_to_eager_tensor
 
-from pe_agents import xla_thread
+from pe_agents.runtime import xla_thread
 
 _SHORT_SECONDS = 0.003
 

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 import pe_agents
 from pe_agents import zoo
-from pe_agents.evaluation import conversion
+from pe_agents.exports import conversion
 from tests import helpers
 
 # One model stands for all that have its graph.

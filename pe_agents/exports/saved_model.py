@@ -7,14 +7,24 @@ from typing import Any
 import tensorflow as tf
 
 from pe_agents.agents.policies import Signatures
-from pe_agents.errors import ConfigError, one_line
+from pe_agents.assembly.agent import Agent
+from pe_agents.errors import ConfigError
 from pe_agents.runs import checksums, files
 
-WEIGHTS = Path("variables", "variables")  # A checkpoint inside every SavedModel.
 _PYTHON_OPS = {"EagerPyFunc", "PyFunc", "PyFuncStateless"}
 
 
-def write(state: Mapping[str, Any], signatures: Signatures, path: Path) -> None:
+def write(agent: Agent, path: Path) -> None:
+    """In float32, which is fast on any device."""
+    algorithm, normalization = agent.in_float32(), agent.env.normalization
+    signatures = agent.policy(agent.env, algorithm).signatures(agent.env.first_action)
+    # Format 1 kept no statistics, and its exports take the normalised observation.
+    if normalization is not None and normalization.is_last and normalization.known() is not None:
+        signatures = {name: after(normalization, x) for name, x in signatures.items()}
+    _save(agent.trained_state(algorithm), signatures, path)
+
+
+def _save(state: Mapping[str, Any], signatures: Signatures, path: Path) -> None:
     # Only variables are attached: Keras' own layers would need Keras to load.
     root = tf.Module()
     for name, item in state.items():
@@ -37,14 +47,3 @@ def after(prepare: Callable[[tf.Tensor], tf.Tensor], signature: Any) -> Any:
         return signature(**named | {"observation": prepare(named["observation"])})
 
     return serve.get_concrete_function(**signature.structured_input_signature[1])
-
-
-def damage(path: Path) -> str | None:
-    """What is wrong with an export, if anything is."""
-    if checksums.are_recorded(path) or not path.is_dir():
-        return checksums.damage(path)
-    try:
-        files.load_saved_model(path)
-    except Exception as error:
-        return f"{path} cannot be loaded: {one_line(error)[:300]}"
-    return None

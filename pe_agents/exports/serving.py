@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from pe_agents import runtime, zoo
+from pe_agents import zoo
 from pe_agents.config import stored
 from pe_agents.errors import ConfigError
 from pe_agents.runs import checksums, files
 from pe_agents.runs.folder import MASKED_SIGNATURE
+from pe_agents.runtime import libraries
 
 
 class Policy:
@@ -73,7 +74,7 @@ class Policy:
                     f"{name} has the shape {arrays[name].shape}, but the policy takes "
                     f"{spec.shape[1:]}, alone or in a batch"
                 )
-        with runtime.exact_float32():
+        with libraries.exact_float32():
             result = signature(**inputs)[output].numpy()
         return result[0] if is_single else result
 

@@ -1,0 +1,1 @@
+"""From gin's bindings to an environment, a device and an algorithm, to train or to play."""

@@ -1,0 +1,118 @@
+"""The one place that puts an algorithm together with its environment."""
+
+import contextlib
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from pe_agents.agents import Algorithm, Exploration, Setup
+from pe_agents.agents.policies import ExportablePolicy
+from pe_agents.assembly.environments import Environments
+from pe_agents.assembly.hardware import Hardware
+from pe_agents.config.settings import Evaluation, Experiment, Schedule
+from pe_agents.envs import Environment
+from pe_agents.envs.spaces import require_batch
+from pe_agents.errors import ConfigError, require_number
+from pe_agents.replay import Layout, Replay, RingReplay
+from pe_agents.runtime import devices, libraries, seeds, xla, xla_thread
+
+ReplayFactory = Callable[[Layout, "Agent"], Replay]
+
+
+def _unused_replay(layout: Layout, _: "Agent") -> Replay:
+    """Costs an algorithm that only plays no memory."""
+    return RingReplay(dataclasses.replace(layout, capacity=1))
+
+
+class Agent:
+    """What gin's current bindings describe. `resources` takes over whatever must be closed."""
+
+    def __init__(
+        self, resources: contextlib.ExitStack, make_replay: ReplayFactory = _unused_replay
+    ) -> None:
+        self.resources = resources
+        self.experiment = experiment = Experiment()
+        self.schedule = Schedule()
+        self.evaluation = Evaluation()
+        resources.callback(xla_thread.release)
+        resources.enter_context(libraries.exact_float32())
+        resources.enter_context(xla.allowed(experiment.jit_compile is not False))
+
+        keras.utils.set_random_seed(seeds.derive(experiment.seed, "weights"))
+        with tf.device(devices.find(experiment.device or "CPU")):
+            self.envs = Environments(experiment, self.evaluation, resources)
+        self.env = self.envs.training
+        self.hardware = Hardware.choose(experiment, self.env, self.schedule.batch_size)
+        resources.enter_context(tf.device(self.hardware.device))
+        self.algorithm = self._algorithm(make_replay, self.hardware.mixed_precision)
+        self.jit_compile = self.hardware.uses_xla(self.algorithm.network)
+
+    def policy(self, env: Environment, algorithm: Algorithm | None = None) -> ExportablePolicy:
+        specs = (env.time_step_spec(), env.action_spec())
+        policy = (algorithm or self.algorithm).policy(*specs, self.evaluation.epsilon)
+        if not isinstance(policy, ExportablePolicy):
+            raise ConfigError(
+                f"an algorithm's policy must be an ExportablePolicy, not {type(policy).__name__}"
+            )
+        return policy
+
+    def trained_state(self, algorithm: Algorithm | None = None) -> dict[str, Any]:
+        """All that playing needs, by its name in checkpoints and exports alike."""
+        state = {"weights": list((algorithm or self.algorithm).network.weights)}
+        if self.env.normalization is not None:
+            state["observation_statistics"] = self.env.normalization.statistics
+        return state
+
+    def in_float32(self) -> Algorithm:
+        """The algorithm, or under mixed precision a twin with its present weights."""
+        if not self.hardware.mixed_precision:
+            return self.algorithm
+        twin = self._algorithm(_unused_replay, mixed_precision=False)
+        twin.network.set_weights(self.algorithm.network.get_weights())
+        return twin
+
+    def _algorithm(self, make_replay: ReplayFactory, mixed_precision: bool) -> Algorithm:
+        experiment, schedule, env = self.experiment, self.schedule, self.env
+        optimizer = experiment.optimizer()
+        require_number("the optimiser's learning_rate", float(optimizer.learning_rate))
+        require_batch("Schedule.batch_size", schedule.batch_size, env.time_step_spec().observation)
+        layout = Layout(
+            env.time_step_spec().observation,
+            experiment.replay_capacity,
+            schedule.batch_size,
+            experiment.num_envs,
+            frame_stack=env.frame_stack,
+            action_spec=env.action_spec(),
+            info_spec=(),
+        )
+
+        def replay_with(**fields: Any) -> Replay:
+            replay = make_replay(dataclasses.replace(layout, **fields), self)
+            self.resources.callback(replay.close)
+            return replay
+
+        setup = Setup(
+            time_step_spec=env.time_step_spec(),
+            action_spec=env.action_spec(),
+            num_envs=experiment.num_envs,
+            network=experiment.network,
+            optimizer=optimizer,
+            exploration=Exploration(),
+            batch_size=schedule.batch_size,
+            update_every_steps=schedule.update_every_steps,
+            target_period_steps=schedule.target_period_steps,
+            seed=seeds.derive(experiment.seed, "agent"),
+            backup=experiment.backup() if experiment.backup else None,
+            prioritization=experiment.prioritization() if experiment.prioritization else None,
+            make_replay=replay_with,
+            uses_xla=self.hardware.uses_xla,
+            prefetch=self.hardware.prefetch,
+        )
+        with libraries.precision(mixed_precision), libraries.seeded_layers():
+            algorithm = experiment.agent(setup)
+        if not isinstance(algorithm, Algorithm):
+            raise ConfigError(f"Experiment.agent must build an Algorithm, not {algorithm!r}")
+        return algorithm

@@ -1,0 +1,1 @@
+"""The process around a run: its libraries, devices, traced programs, seeds and signals."""
