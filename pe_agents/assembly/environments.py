@@ -9,7 +9,7 @@ from pe_agents.envs import Environment, TensorEnvironment
 from pe_agents.envs.random_play import first_actions
 from pe_agents.errors import ConfigError, EnvironmentFault, one_line
 
-UNUSED_MASKS = "It offers action masks: to obey them, bind Experiment.action_masks=True"
+UNUSED_MASKS = "It offers action masks, which Experiment.action_masks=False ignores"
 _MAX_HOSTED_EVALUATION_ENVS = 16
 _MAX_COMPILED_EVALUATION_ENVS = 2_000
 
@@ -53,10 +53,8 @@ class Environments:
     @property
     def mask_notice(self) -> str | None:
         if self.ignore_masks:
-            return f"ignored, so any action of {self.training.name} may be played. {UNUSED_MASKS}"
-        if self._experiment.action_masks:
-            return "obeyed" if self._offers_masks else "none offered at reset"
-        return None
+            return f"ignored, as configured, so any action of {self.training.name} may be played"
+        return "obeyed" if self._offers_masks else None
 
     def _make(self, source: EnvironmentSource, batch_size: int) -> Environment:
         if isinstance(source, str):

@@ -53,7 +53,7 @@ class Experiment:
         mixed_precision: Whether the torso and the heads' first layer compute in bfloat16.
             By default on images, if the network is written for it and the device has that type.
         remote_actors: Whether `launch.actor` processes do the playing. `--port` sets it.
-        action_masks: Whether to obey them, if the environment offers any.
+        action_masks: Whether to obey them, if the environment offers any. False ignores them.
         prioritization: Makes the replay a prioritised one.
         init_from: A run or a name in the zoo, whose weights the run starts from where they fit.
         callbacks: Each is given every row of the log, and ends the run by returning True.
@@ -77,7 +77,7 @@ class Experiment:
     mixed_precision: bool | None = None
     remote_actors: bool = False
     prioritization: Callable[[], Prioritization] | None = None
-    action_masks: bool = False
+    action_masks: bool = True
     init_from: str | None = None
     callbacks: Sequence[Callback] = ()
 

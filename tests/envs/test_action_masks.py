@@ -9,9 +9,8 @@ import pe_agents
 from pe_agents import envs
 from pe_agents.envs.random_play import random_actions
 from tests import helpers, toy_envs  # noqa: F401 - registers its environments.
-from tests.helpers import RING, SMALL_GYM
+from tests.helpers import RING, SMALL_GYM, TINY
 
-MASKS = "Experiment.action_masks = True"
 FORBIDDING = "tests.toy_envs:Forbidding-v0"
 
 
@@ -57,25 +56,22 @@ def test_a_bad_mask_is_an_error(fault, message):
 
 def test_a_key_that_names_nothing_is_refused():
     with pytest.raises(pe_agents.ConfigError, match="nor its info has 'legal'"):
-        pe_agents.dry_run("swarm/gym.gin", [MASKS, "Gymnasium.action_mask_key = 'legal'"])
+        pe_agents.dry_run("swarm/gym.gin", "Gymnasium.action_mask_key = 'legal'")
 
 
-def test_a_released_config_ignores_masks_and_says_so(tmp_path, capsys):
-    advice = "offers action masks: to obey them, bind Experiment.action_masks=True"
-    with pytest.raises(pe_agents.ConfigError, match=rf"is forbidden \(in toy_envs.*It {advice}"):
-        pe_agents.dry_run("swarm/gym.gin", "Gymnasium.asynchronous = True", env=FORBIDDING)
-    bindings = [*SMALL_GYM, RING, "Gymnasium.max_episode_steps = 5"]
-    pe_agents.train("swarm/gym.gin", bindings, env="Taxi-v4", steps=2, root_dir=tmp_path)
-    assert advice in capsys.readouterr().out
-    assert "random steps went well" in pe_agents.dry_run("swarm/gym.gin", MASKS, env=FORBIDDING)
+def test_masks_are_obeyed_unless_the_config_says_otherwise():
+    assert "Masks:       obeyed" in pe_agents.dry_run(helpers.TINY_FILES, TINY, env=FORBIDDING)
+    ignoring = [*TINY, "Experiment.action_masks = False"]
+    with pytest.raises(pe_agents.ConfigError, match=r"is forbidden.*action_masks=False ignores"):
+        pe_agents.dry_run(helpers.TINY_FILES, ignoring, env=FORBIDDING)
 
 
 SHORT_SIGHTED = ["SampledBackup.n_step = 1", "SampledBackup.gamma = 0.5"]
 AGENTS = {
-    "swarm on Reverb": ("swarm/gym.gin", [*SMALL_GYM, MASKS, *SHORT_SIGHTED]),
+    "swarm on Reverb": ("swarm/gym.gin", [*SMALL_GYM, *SHORT_SIGHTED]),
     "stock on the ring": (
         "swarm/gym.gin",
-        [*SMALL_GYM, MASKS, *SHORT_SIGHTED, RING, "Experiment.agent = @stock_dqn"],
+        [*SMALL_GYM, *SHORT_SIGHTED, RING, "Experiment.agent = @stock_dqn"],
     ),
     "q_lambda": ("q_lambda/gym.gin", ["Schedule.update_every_steps = 128"]),
 }
@@ -123,7 +119,7 @@ class Alternating(envs.TensorEnvironment):
 
 
 def test_in_a_compiled_run_targets_skip_forbidden_actions(tmp_path):
-    bindings = [MASKS, *SHORT_SIGHTED, "Experiment.environment = @Alternating"]
+    bindings = [*SHORT_SIGHTED, "Experiment.environment = @Alternating"]
     bindings += ["Schedule.warmup_steps = 64", "ensemble_dqn.prior_scale = 1"]
     pe_agents.train("swarm/gym.gin", bindings, steps=6_000, root_dir=tmp_path)
     q_values = helpers.serve(tmp_path / "policy", observation=np.float32([[0], [1]]))["q_values"]
