@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import gin
-import psutil
 import tensorflow as tf
 from tf_agents.trajectories import PolicyStep, StepType, TimeStep, Transition
 from tf_agents.typing import types
@@ -15,7 +14,7 @@ from pe_agents.errors import ConfigError
 from pe_agents.replay.interface import Layout, Replay, Sample
 from pe_agents.replay.sum_tree import SumTree
 from pe_agents.replay.windows import Record, record_spec, to_transition
-from pe_agents.runtime import seeds
+from pe_agents.runtime import devices, seeds
 from pe_agents.runtime.programs import Program, batched
 
 
@@ -31,14 +30,12 @@ class RingReplay(Replay):
         self._sampled_rows = math.ceil(layout.capacity / layout.num_envs)
         self._rows = self._sampled_rows + layout.frame_stack - 1  # The oldest step's history.
         self._capacity = self._sampled_rows * layout.num_envs
-        self._specs = (layout.frame_spec, layout.frame_spec, record_spec(layout))
-        step = sum(s.shape.num_elements() * s.dtype.size for s in tf.nest.flatten(self._specs))
-        self.allocated_bytes = needed = self._rows * layout.num_envs * step
-        total = psutil.virtual_memory().total
-        if needed > total:
+        self._specs = _column_specs(layout)
+        self.allocated_bytes = needed = self.bytes_needed(layout)
+        if needed > (usable := devices.usable_memory()):
             raise ConfigError(
                 f"a ring of {layout.capacity:,} transitions needs {needed / 1e9:.1f} GB, but this "
-                f"machine has {total / 1e9:.1f} GB: lower Experiment.replay_capacity"
+                f"process may use {usable / 1e9:.1f} GB: lower Experiment.replay_capacity"
             )
 
         def zeros(*shape: int, dtype: tf.DType = tf.int64) -> tf.Variable:
@@ -62,6 +59,13 @@ class RingReplay(Replay):
             self._exponent = layout.prioritization.priority_exponent
             self._tree = SumTree(self._capacity)
             self._checkpoint.priorities = self._tree.levels
+
+    @staticmethod
+    def bytes_needed(layout: Layout) -> int:
+        """What its transitions take, all of which it allocates at once."""
+        rows = math.ceil(layout.capacity / layout.num_envs) + layout.frame_stack - 1
+        specs = tf.nest.flatten(_column_specs(layout))
+        return rows * layout.num_envs * sum(x.shape.num_elements() * x.dtype.size for x in specs)
 
     def open(self, workspace: Path, saved: Path | None = None) -> None:
         if saved is not None:
@@ -169,3 +173,7 @@ class RingReplay(Replay):
 
     def _size(self) -> tf.Tensor:
         return tf.minimum(self._added(), self._capacity)
+
+
+def _column_specs(layout: Layout) -> tuple[types.NestedTensorSpec, types.NestedTensorSpec, Record]:
+    return layout.frame_spec, layout.frame_spec, record_spec(layout)

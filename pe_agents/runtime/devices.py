@@ -1,4 +1,4 @@
-"""Which devices there are, and why a GPU is missing or slow to start.
+"""Which devices and how much memory there are, and why a GPU is missing or slow to start.
 
 TensorFlow is imported only by what needs it: a sweep's own process does without.
 """
@@ -11,12 +11,31 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
+import psutil
+
 from pe_agents.errors import ConfigError
 
 VISIBLE_GPUS = "CUDA_VISIBLE_DEVICES"
 _OLDEST_DRIVER = 12_000  # The CUDA version that it supports, as the driver counts.
 _NEWEST_KERNELS = 8  # The major compute capability of the newest in TensorFlow's wheel.
 _INSTALL = "pip install 'pe-agents[gpu]' adds its libraries"
+
+
+def usable_memory(root: Path = Path("/")) -> int:
+    """The machine's bytes, or the lower limit of a container or a cluster job (a cgroup)."""
+    limits, groups = [psutil.virtual_memory().total], root / "proc/self/cgroup"
+    for line in groups.read_text().splitlines() if groups.exists() else []:
+        _, controllers, path = line.split(":", 2)  # Version 2 names no controller.
+        if controllers and "memory" not in controllers.split(","):
+            continue
+        name = "memory.limit_in_bytes" if controllers else "memory.max"
+        own = Path(path.lstrip("/"))
+        for group in (own, *own.parents):  # A container may see its own group as the top one.
+            with contextlib.suppress(OSError, ValueError):  # No limit is written "max".
+                limits.append(
+                    int((root / "sys/fs/cgroup" / controllers / group / name).read_text())
+                )
+    return min(limits)
 
 
 def present() -> list[str]:
