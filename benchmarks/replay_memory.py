@@ -41,7 +41,7 @@ def random_play(env: "Environment", replay: "Replay") -> Iterator[int]:
     time_step = env.restart(0)
     while True:
         action = rng.integers(0, env.action_spec().maximum + 1, env.batch_size)
-        mask = rng.random([env.batch_size, replay.layout.num_heads]) < 0.5
+        mask = rng.random([env.batch_size, *replay.layout.info_spec.shape]) < 0.5
         step = env.advance(action)
         replay.add(time_step, PolicyStep(action, (), mask), step.outcome)
         time_step, steps = step.time_step, steps + env.batch_size

@@ -1,8 +1,12 @@
-"""Rules and networks with the faults that a user's may have."""
+"""Rules, networks and replays with the faults that a user's may have."""
+
+import dataclasses
 
 import gin
 import keras
 import tensorflow as tf
+
+from pe_agents.replay import RingReplay
 
 
 @gin.configurable
@@ -29,3 +33,9 @@ def network_with(observation_spec, num_actions, num_heads, layer="dropout"):
     x = keras.Input(observation_spec.shape)
     values = keras.layers.Dense(num_heads * num_actions)(layers[layer](x))
     return keras.Model(x, keras.layers.Reshape([num_heads, num_actions])(values))
+
+
+@gin.configurable
+class UniformReplay(RingReplay):
+    def __init__(self, layout, seed):
+        super().__init__(dataclasses.replace(layout, prioritization=None), seed)

@@ -108,7 +108,6 @@ class _Dqn(ReplayAlgorithm):
         """`rule` is for evaluation."""
         replay = setup.make_replay(
             info_spec=policy.info_spec,
-            num_heads=policy.q_network.num_heads,
             n_step=backup.n_step,
             gamma=backup.gamma,
             prioritization=setup.prioritization,

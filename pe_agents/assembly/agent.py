@@ -86,7 +86,6 @@ class Agent:
             experiment.num_envs,
             frame_stack=env.frame_stack,
             action_spec=env.action_spec(),
-            info_spec=(),
         )
 
         def replay_with(**fields: Any) -> Replay:

@@ -20,21 +20,18 @@ class Layout:
     capacity: int  # Transitions, over all environments.
     batch_size: int
     num_envs: int = 1
-    num_heads: int = 1
     frame_stack: int = 1
     n_step: int = 1
     gamma: float = 0.99
     action_spec: tf.TensorSpec = dataclasses.field(
         default_factory=lambda: tf.TensorSpec([], tf.int64)
     )
-    # Of the policy's info, stored with each step. None stands for a mask of `num_heads`.
-    info_spec: types.NestedTensorSpec | None = None
+    info_spec: types.NestedTensorSpec = ()  # Of the policy's info, stored with each step.
     prioritization: Prioritization | None = None
 
     @property
     def policy_step_spec(self) -> PolicyStep:
-        mask = tf.TensorSpec([self.num_heads], tf.bool)
-        return PolicyStep(self.action_spec, (), mask if self.info_spec is None else self.info_spec)
+        return PolicyStep(self.action_spec, (), self.info_spec)
 
     @property
     def frame_spec(self) -> types.NestedTensorSpec:
@@ -73,7 +70,7 @@ class Replay(abc.ABC):
 
     allocated_bytes = 0  # The memory that it takes while empty.
     # The highest priority so far, which a new transition gets. A replay that can honour
-    # `layout.prioritization` sets it, and overrides the two methods that deal in keys.
+    # `layout.prioritization` sets it, gives each sample its keys, and has `update_priorities`.
     max_priority: tf.Variable | None = None
 
     def __init__(self, layout: Layout, seed: int = 0) -> None:
@@ -88,10 +85,11 @@ class Replay(abc.ABC):
         """Stores one step of each environment."""
 
     @abc.abstractmethod
-    def sample(self) -> Transition: ...
-
     def sample_with_keys(self) -> Sample:
-        return Sample(self.sample())
+        """A batch of `layout.batch_size` transitions."""
+
+    def sample(self) -> Transition:
+        return self.sample_with_keys().transitions
 
     def update_priorities(self, keys: tf.Tensor, priorities: tf.Tensor) -> None:
         """Skips any key whose transition has been dropped since it was sampled."""

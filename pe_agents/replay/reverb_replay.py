@@ -14,7 +14,7 @@ from typing import TypeVar
 import gin
 import numpy as np
 import tensorflow as tf
-from tf_agents.trajectories import PolicyStep, TimeStep, Transition
+from tf_agents.trajectories import PolicyStep, TimeStep
 from tf_agents.typing import types
 
 from pe_agents.errors import ConfigError, Error, RunError
@@ -109,11 +109,15 @@ class ReverbReplay(Replay):
         with server_must_answer():
             self._items.add(time_step, policy_step, outcome, priority)
 
-    def sample(self) -> Transition:
-        return self._take().transitions
-
     def sample_with_keys(self) -> Sample:
-        return self._take() if self.layout.prioritization else super().sample_with_keys()
+        if self._sampler is None:
+            if self.size() == 0:
+                raise RunError("cannot sample from an empty replay")
+            with tf.device("CPU:0"):
+                self._sampler = _Prefetcher(self._dataset(), self._items.transitions)
+            self._resources.callback(self._sampler.close)
+        with server_must_answer():
+            return self._sampler.take()
 
     def update_priorities(self, keys: tf.Tensor, priorities: tf.Tensor) -> None:
         """Batches that are already on their way were drawn by the old priorities."""
@@ -152,16 +156,6 @@ class ReverbReplay(Replay):
             # Reverb's Snappy packs Atari frames about half as tightly as zlib.
             per_frame += min(2 * deflated, leaf.nbytes) / len(leaf)
         return int(self.layout.capacity * (_ITEM_BYTES + per_frame))
-
-    def _take(self) -> Sample:
-        if self._sampler is None:
-            if self.size() == 0:
-                raise RunError("cannot sample from an empty replay")
-            with tf.device("CPU:0"):
-                self._sampler = _Prefetcher(self._dataset(), self._items.transitions)
-            self._resources.callback(self._sampler.close)
-        with server_must_answer():
-            return self._sampler.take()
 
     def _dataset(self) -> tf.data.Dataset:
         """Each element is as many batches in a row as an item has transitions."""

@@ -79,11 +79,8 @@ class RingReplay(Replay):
         specs = (tf.TensorSpec([], tf.int32), self._specs[:2], self._specs[2]._replace(age=()))
         self._run(self._add, (time_step.step_type, frames, record), specs, self.layout.num_envs)
 
-    def sample(self) -> Transition:
-        return self._run(self._sample).transitions
-
     def sample_with_keys(self) -> Sample:
-        return self._run(self._sample) if self._tree else super().sample_with_keys()
+        return self._run(self._sample)
 
     def update_priorities(self, keys: tf.Tensor, priorities: tf.Tensor) -> None:
         specs = (tf.TensorSpec([], tf.int64), tf.TensorSpec([]))

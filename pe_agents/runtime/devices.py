@@ -29,12 +29,10 @@ def usable_memory(root: Path = Path("/")) -> int:
         if controllers and "memory" not in controllers.split(","):
             continue
         name = "memory.limit_in_bytes" if controllers else "memory.max"
-        own = Path(path.lstrip("/"))
+        top, own = root / "sys/fs/cgroup" / controllers, Path(path.lstrip("/"))
         for group in (own, *own.parents):  # A container may see its own group as the top one.
             with contextlib.suppress(OSError, ValueError):  # No limit is written "max".
-                limits.append(
-                    int((root / "sys/fs/cgroup" / controllers / group / name).read_text())
-                )
+                limits.append(int((top / group / name).read_text()))
     return min(limits)
 
 

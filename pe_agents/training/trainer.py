@@ -132,18 +132,6 @@ def _make_replay(layout: Layout, agent: Agent) -> Replay:
         replay = (experiment.replay or default)(layout, seed)
     if compiled and not isinstance(replay, RingReplay):
         raise ConfigError(f"{agent.env.name} runs compiled, and so needs @RingReplay")
-    if layout.prioritization and not _can_prioritize(replay):
-        raise ConfigError(
-            f"{type(replay).__name__} cannot sample by Experiment.prioritization: it needs "
-            "a max_priority, and a sample_with_keys to go with its sample"
-        )
+    if layout.prioritization and replay.max_priority is None:
+        raise ConfigError(f"{type(replay).__name__} cannot sample by Experiment.prioritization")
     return replay
-
-
-def _can_prioritize(replay: Replay) -> bool:
-    """A subclass's own `sample` must not be passed over."""
-    sampler = next(kind for kind in type(replay).__mro__ if "sample" in vars(kind))
-    has_keys = any(
-        "sample_with_keys" in vars(k) for k in type(replay).__mro__ if issubclass(k, sampler)
-    )
-    return has_keys and replay.max_priority is not None

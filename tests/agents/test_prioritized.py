@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from tests.released.test_own_parts import IMPORT
 
 import pe_agents
 from pe_agents.agents import Losses
@@ -70,8 +69,11 @@ def test_a_compiled_swarm_resumes_with_its_priorities(tmp_path):
     [
         (["ab_test/tuned.gin"], [], "cannot use Experiment.prioritization"),
         (["swarm/gym.gin"], ["Prioritization.priority_exponent = -1"], "from 0 to 1"),
-        (["swarm/gym.gin"], [IMPORT, "Experiment.replay = @ListReplay"], "ListReplay cannot"),
-        (["swarm/gym.gin"], [IMPORT, "Experiment.replay = @RewardingRing"], "RewardingRing cannot"),
+        (
+            ["swarm/gym.gin"],
+            ["import tests.toy_parts", "Experiment.replay = @UniformReplay"],
+            "UniformReplay cannot",
+        ),
     ],
 )
 def test_what_would_stay_uniform_is_refused(files, bindings, message):

@@ -1,23 +1,14 @@
 """A user's own parts, which the stored runs called `own_parts` import."""
 
-import random
-
 import gin
 import keras
-import numpy as np
 import tensorflow as tf
-from tf_agents.trajectories import Transition
 
-from pe_agents.agents import SampledBackup
 from pe_agents.agents.backups import Losses
-from pe_agents.bandits import BernoulliBandit
 from pe_agents.envs import TensorEnvironment
 from pe_agents.envs.tensor_environment import Effect
-from pe_agents.replay import Replay, RingReplay
 from pe_agents.rules import td_targets
 from pe_agents.rules.selection import value_of
-
-SEEN = {}
 
 
 @gin.configurable
@@ -39,21 +30,6 @@ class CountingBackup(tf.Module):
         return Losses(errors**2 * self.calls.assign_add(1), next_q, actions)
 
 
-@gin.configurable
-class HalvedBackup(SampledBackup):
-    def __call__(self, *arguments):
-        SEEN["n_step"] = self.n_step
-        per_head, next_q, next_actions = super().__call__(*arguments)
-        return Losses(per_head / 2, next_q, next_actions)
-
-
-@gin.configurable
-def mean_actions(online_q, target_q):
-    best = tf.argmax(tf.reduce_mean(online_q, axis=1), axis=-1)
-    return tf.repeat(best[:, None], online_q.shape[1], axis=1)
-
-
-@gin.configurable
 def linear_network(observation_spec, num_actions, num_heads):
     x = keras.Input(observation_spec.shape)
     values = keras.layers.Dense(num_heads * num_actions)(keras.layers.Flatten()(x))
@@ -78,43 +54,6 @@ def noisy_network(observation_spec, num_actions, num_heads):
 
 
 @gin.configurable
-class ListReplay(Replay):
-    def open(self, workspace, saved=None):
-        self.rows = list(np.load(saved / "rows.npy", allow_pickle=True)) if saved else []
-
-    def add(self, time_step, policy_step, outcome):
-        assert policy_step.info.shape == (self.layout.num_envs, self.layout.num_heads)
-        leaves = tf.nest.flatten(Transition(time_step, policy_step, outcome))
-        self.rows += zip(*leaves, strict=True)
-
-    def sample(self):
-        spec = self.layout.transition_spec(self.layout.batch_size)
-        columns = zip(*random.choices(self.rows, k=self.layout.batch_size), strict=True)
-        pairs = zip(columns, tf.nest.flatten(spec), strict=True)
-        return tf.nest.pack_sequence_as(spec, [tf.constant(np.stack(x), s.dtype) for x, s in pairs])
-
-    def size(self):
-        return len(self.rows)
-
-    def save(self, folder):
-        folder.mkdir()
-        np.save(folder / "rows.npy", np.array(self.rows, object))
-
-    def close(self):
-        pass
-
-    def estimate_bytes(self, frames):
-        return 0
-
-
-@gin.configurable
-class RewardingRing(RingReplay):
-    def sample(self):
-        before, step, after = super().sample()
-        return Transition(before, step, after._replace(reward=after.reward + 1000))
-
-
-@gin.configurable
 class Tiring(TensorEnvironment):
     """Its pay depends on a variable beside the state."""
 
@@ -131,8 +70,3 @@ class Tiring(TensorEnvironment):
 
     def observe(self, state):
         return state[:, None]
-
-
-@gin.configurable
-def own_bandit(batch_size, seed):
-    return BernoulliBandit(batch_size, seed)

@@ -14,6 +14,7 @@ from tests import toy_envs  # noqa: F401 - registers its environments.
 needs_reverb = pytest.mark.skipif(not reverb_replay.AVAILABLE, reason="Reverb has no wheel here")
 
 
+HEAD_MASK = tf.TensorSpec([2], tf.bool)
 BY_ROOTS = Prioritization(priority_exponent=0.5)
 only_prioritized = pytest.mark.parametrize("prioritization", [BY_ROOTS], ids=["prioritized"])
 
@@ -27,8 +28,8 @@ def prioritization(request):
 def open_replay(request, prioritization, tmp_path):
     def make(env, saved=None, capacity=1000, batch_size=500, **options):
         spec = env.time_step_spec().observation
-        options["prioritization"] = prioritization
-        layout = Layout(spec, capacity, batch_size, env.batch_size, 2, env.frame_stack, **options)
+        options = {"info_spec": HEAD_MASK, "prioritization": prioritization} | options
+        layout = Layout(spec, capacity, batch_size, env.batch_size, env.frame_stack, **options)
         replay = stack.enter_context(contextlib.closing(request.param(layout)))
         replay.open(tmp_path / f"workspace{id(replay)}", saved)
         return replay

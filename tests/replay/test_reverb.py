@@ -10,7 +10,7 @@ from tf_agents.trajectories import PolicyStep, TimeStep
 
 from pe_agents import RunError, envs
 from pe_agents.replay import Layout, ReverbReplay, reverb_replay
-from tests.replay.test_contract import BY_ROOTS, fill, needs_reverb
+from tests.replay.test_contract import BY_ROOTS, HEAD_MASK, fill, needs_reverb
 
 pytestmark = needs_reverb
 
@@ -23,7 +23,7 @@ def env():
 @pytest.fixture
 def replay(env):
     spec = env.time_step_spec().observation
-    layout = Layout(spec, 100, batch_size=4, num_heads=2, prioritization=BY_ROOTS)
+    layout = Layout(spec, 100, batch_size=4, info_spec=HEAD_MASK, prioritization=BY_ROOTS)
     with contextlib.closing(ReverbReplay(layout)) as replay:
         yield replay
 
@@ -72,7 +72,7 @@ def test_an_incomplete_checkpoint_is_refused(replay, tmp_path):
 
 def test_batches_that_are_read_in_bulk_are_as_independent_as_any(tmp_path):
     envs_, ticks, size = 4, 200, 100
-    layout = Layout(tf.TensorSpec([2]), envs_ * ticks, size, envs_, n_step=2, gamma=1, info_spec=())
+    layout = Layout(tf.TensorSpec([2]), envs_ * ticks, size, envs_, n_step=2, gamma=1)
     with contextlib.closing(ReverbReplay(layout)) as replay:
         replay.open(tmp_path)
         ones, index = np.ones(envs_, np.float32), np.arange(envs_)

@@ -28,7 +28,7 @@ def test_usable_memory_is_the_lowest_limit_above_the_process(groups, files, expe
 
 def test_a_ring_beyond_the_limit_of_its_container_is_refused(monkeypatch):
     monkeypatch.setattr(devices, "usable_memory", lambda: 100_000_000, raising=False)
-    layout = Layout(tf.TensorSpec([250]), capacity=100_000, batch_size=1, info_spec=())
+    layout = Layout(tf.TensorSpec([250]), capacity=100_000, batch_size=1)
     with pytest.raises(ConfigError, match=r"needs 0\.2 GB, but this process may use 0\.1 GB"):
         RingReplay(layout)
     # Two observations; the age and the action; the reward and the discount.
