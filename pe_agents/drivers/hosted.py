@@ -12,9 +12,9 @@ from pe_agents.agents import Algorithm
 from pe_agents.drivers.crossing import HostProgram
 from pe_agents.drivers.interface import Chunk, Driver
 from pe_agents.envs import Environment, Step
-from pe_agents.envs.gate import is_finite
 from pe_agents.errors import EnvironmentFault, one_line
 from pe_agents.runtime import signals
+from pe_agents.runtime.observations import is_finite
 from pe_agents.runtime.programs import batched, packer
 
 

@@ -3,6 +3,7 @@
 It sits inside each copy, so that a run is the same whether or not its copies have processes.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +15,7 @@ from pe_agents.envs import info_scores, normalization
 from pe_agents.envs.global_generators import OwnGenerators
 from pe_agents.envs.wrappers import MASK_INFO
 from pe_agents.errors import EnvironmentFault, one_line
+from pe_agents.runtime.observations import Spec
 
 FAULT_INFO = "pe_agents_fault"
 
@@ -75,34 +77,8 @@ def raise_any_fault(info: dict[str, Any]) -> None:
         raise next(filter(None, info[FAULT_INFO]))
 
 
-def is_finite(values: np.ndarray) -> bool:
-    return np.count_nonzero(np.isfinite(values)) == np.size(values)  # Faster than `all` on a few.
-
-
 def _checker(space: Any, name: str) -> Callable[[Any], Any]:
-    """Refuses what a network would misread. An amount beyond its bounds is read right."""
     if isinstance(space, spaces.Dict):
         entries = {key: _checker(entry, repr(key)) for key, entry in space.items()}
         return lambda value: {key: check(value[key]) for key, check in entries.items()}
-    is_float = np.issubdtype(space.dtype, np.floating)
-    is_amount = isinstance(space, spaces.Box) and (space.shape or space.dtype != np.uint8)
-
-    shape, dtype = space.shape, space.dtype
-
-    def check(value: Any) -> np.ndarray:
-        given = np.asarray(value)
-        if given.dtype.kind == "f" and not is_finite(given):
-            raise EnvironmentFault(f"a NaN or infinite {name}")
-        if given.shape != shape:
-            raise EnvironmentFault(
-                f"the {name} a shape of {given.shape}, unlike its space, {space}"
-            )
-        if given.dtype.kind in "biuf":
-            stored = given.astype(dtype)
-            is_kept = is_float or given.dtype == dtype or (stored == given).all()
-            if is_kept and (is_amount or space.contains(stored)):
-                return stored
-        shown = np.array2string(given, threshold=12)
-        raise EnvironmentFault(f"the {name} {shown}, which is outside its space, {space}")
-
-    return check
+    return functools.partial(Spec.of(space).check, name=name)

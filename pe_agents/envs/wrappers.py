@@ -9,6 +9,7 @@ import gymnasium
 import numpy as np
 
 from pe_agents.errors import ConfigError, one_line
+from pe_agents.runtime.observations import check_mask
 
 Wrapper = Callable[[gymnasium.Env], gymnasium.Env]
 
@@ -74,9 +75,4 @@ class ActionMasks(gymnasium.Wrapper):
             found := (info if self.mask_source == "info" else observation).get(self._key)
         ) is None:
             raise ValueError(f"its {self.mask_source} lacks the {self._key!r} that it had before")
-        mask, actions = np.asarray(found), self.action_space.n  # type: ignore[attr-defined]
-        if mask.shape != (actions,) or not ((mask == 0) | (mask == 1)).all():
-            raise ValueError(f"an action mask must be {actions} zeros and ones, not {found!r}")
-        if not mask.any():
-            raise ValueError("the action mask allows no action, but the episode has not terminated")
-        return {**info, MASK_INFO: mask.astype(bool)}
+        return {**info, MASK_INFO: check_mask(found, self.action_space.n)}  # type: ignore[attr-defined]
