@@ -40,9 +40,7 @@ Result = TypeVar("Result")
 
 def obstacle() -> str | None:
     """Why Reverb cannot be the default here, if it cannot."""
-    if not AVAILABLE:
-        return "Reverb is not installed"
-    return None if reverb_server.can_keep_to_loopback() else "Reverb cannot be kept to loopback"
+    return None if AVAILABLE else "Reverb is not installed"
 
 
 def require_available() -> None:
@@ -52,7 +50,10 @@ def require_available() -> None:
 
 @gin.configurable(module="pe_agents", denylist=["layout", "seed"])
 class ReverbReplay(Replay):
-    """Runs its own server. Reverb's sampling cannot be seeded, so `seed` has no effect."""
+    """Runs its own server, which only this process can reach unless the run has actors.
+
+    Reverb's sampling cannot be seeded, so `seed` has no effect.
+    """
 
     def __init__(self, layout: Layout, seed: int = 0) -> None:
         require_available()
@@ -61,12 +62,13 @@ class ReverbReplay(Replay):
         self._sampler: _Prefetcher | None = None
         if layout.prioritization:
             self.max_priority = tf.Variable(1.0, trainable=False)
-        self.serve()
+        self._port: int | None = None
+        self._other_tables: Sequence[reverb.Table] = ()
 
     def serve(
         self, port: int = 0, everywhere: bool = False, tables: Sequence["reverb.Table"] = ()
     ) -> None:
-        """Has `open` listen here, with these tables too. By default, on a free loopback port."""
+        """Has `open` let others connect, to these tables too. By default, only over loopback."""
         self._port, self._everywhere, self._other_tables = port, everywhere, tables
 
     def open(self, workspace: Path, saved: Path | None = None) -> None:
@@ -86,11 +88,14 @@ class ReverbReplay(Replay):
             rate_limiter=reverb.rate_limiters.MinSize(1),
         )
         self._resources.callback(shutil.rmtree, workspace, ignore_errors=True)
-        self.server = reverb_server.start(
-            [table, *self._other_tables], workspace, saved, self._port, self._everywhere
+        self.server = self._resources.enter_context(
+            reverb_server.running([table, *self._other_tables], workspace, saved, self._port or 0)
         )
-        self._resources.callback(self.server.stop)
         self.connect(f"{reverb_server.HOST}:{self.server.port}")
+        if self._port is None:
+            self._resources.enter_context(reverb_server.private(self.server.port, items.table))
+        elif not self._everywhere:
+            reverb_server.keep_to_loopback(self.server.port)
         for other in self._other_tables:  # What a checkpoint has of them is an earlier learner's.
             self._client.reset(other.name)
 

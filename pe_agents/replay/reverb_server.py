@@ -1,33 +1,29 @@
-"""A Reverb server inside this process. Unless told otherwise, only loopback can reach it."""
+"""A Reverb server inside this process, and who may connect to it.
+
+Reverb has no authentication, listens on every interface, and has no setting for either.
+"""
 
 import contextlib
 import ipaddress
 import os
 import socket
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import psutil
 import reverb
+import tensorflow as tf
 
 from pe_agents.errors import ConfigError, RunError
 
 HOST = "127.0.0.1"
 
 
-def start(
-    tables: Sequence[reverb.Table],
-    workspace: Path,
-    saved: Path | None,
-    port: int = 0,
-    everywhere: bool = False,
-) -> reverb.Server:
+@contextlib.contextmanager
+def running(
+    tables: Sequence[reverb.Table], workspace: Path, saved: Path | None, port: int
+) -> Iterator[reverb.Server]:
     """Serves `tables`, or those in the checkpoint `saved`. New checkpoints go to `workspace`."""
-    if not everywhere and not can_keep_to_loopback():
-        raise ConfigError(
-            "Reverb cannot be kept to loopback here, which before Linux 5.7 needs CAP_NET_RAW: "
-            "bind Experiment.replay=@RingReplay"
-        )
     bypass_proxy(HOST)
     checkpointer = reverb.checkpointers.DefaultCheckpointer(
         str(workspace), fallback_checkpoint_path=saved and str(saved)
@@ -35,24 +31,43 @@ def start(
     with _reserved(port) as port:
         server = reverb.Server(tables, port, checkpointer)
     try:
-        if not everywhere:
-            _restrict_to_loopback(port)
-    except OSError as error:
+        yield server
+    finally:
         server.stop()
-        raise RunError(
-            f"cannot confine the Reverb server to loopback ({error}); "
-            'use --gin_param="Experiment.replay=@RingReplay"'
-        ) from error
-    return server
 
 
-def can_keep_to_loopback() -> bool:
+@contextlib.contextmanager
+def private(port: int, table: str) -> Iterator[None]:
+    """Stops listening, once this process's own `reverb.Client` has connected.
+
+    Later clients here share its connection, which Reverb's gRPC (1.40) keeps however long it idles.
+    """
+    # Reverb's TensorFlow ops have their own copy of gRPC, and so need a connection too.
+    with tf.device("CPU:0"):
+        for_ops = reverb.TFClient(f"{HOST}:{port}")
+        for_ops.update_priorities(table, tf.zeros([0], tf.uint64), tf.zeros([0], tf.float64))
     try:
-        with socket.socket() as probe:
-            _bind_to_loopback(probe)
-    except OSError:
-        return False
-    return True
+        with socket.socket() as deaf:
+            for listener in _listeners(port):
+                os.dup2(deaf.fileno(), listener, inheritable=False)  # gRPC closes it at the end.
+        own = {_plain(x.laddr) for x in _sockets()}
+        _require_peers(port, own.__contains__)
+        yield
+    finally:
+        tf.raw_ops.DestroyResourceOp(resource=for_ops._handle)
+
+
+def keep_to_loopback(port: int) -> None:
+    for listener in _listeners(port):
+        with socket.socket(fileno=os.dup(listener)) as duplicate:
+            try:
+                duplicate.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")
+            except OSError as error:
+                raise RunError(
+                    f"cannot keep port {port} to this machine ({error.strerror}): "
+                    "before Linux 5.7 that needs CAP_NET_RAW"
+                ) from error
+    _require_peers(port, lambda peer: ipaddress.ip_address(peer[0]).is_loopback)
 
 
 def bypass_proxy(host: str) -> None:
@@ -77,22 +92,23 @@ def _reserved(port: int) -> Iterator[int]:
         yield holder.getsockname()[1]
 
 
-def _restrict_to_loopback(port: int) -> None:
-    """Reverb has no authentication, listens on every interface, and has no setting for it."""
-    listeners = [c for c in _sockets_on(port) if c.status == psutil.CONN_LISTEN]
-    if not listeners:
-        raise OSError("its socket was not found")
-    for listener in listeners:
-        with socket.socket(fileno=os.dup(listener.fd)) as duplicate:
-            _bind_to_loopback(duplicate)
-    for peer in (c.raddr.ip for c in _sockets_on(port) if c.raddr):
-        if not ipaddress.ip_address(peer.removeprefix("::ffff:")).is_loopback:
-            raise OSError(f"{peer} connected while it started")
+def _listeners(port: int) -> list[int]:
+    found = [x.fd for x in _sockets() if x.laddr.port == port and x.status == psutil.CONN_LISTEN]
+    if not found:
+        raise RunError("cannot find the Reverb server's socket, and so cannot shut others out")
+    return found
 
 
-def _bind_to_loopback(own: socket.socket) -> None:
-    own.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")
+def _require_peers(port: int, is_welcome: Callable[[tuple[str, int]], bool]) -> None:
+    for peer in (_plain(x.raddr) for x in _sockets() if x.laddr.port == port and x.raddr):
+        if not is_welcome(peer):
+            raise RunError(f"a stranger at {peer[0]} connected to the replay while it started")
 
 
-def _sockets_on(port: int) -> list:
-    return [c for c in psutil.Process().net_connections("tcp") if c.laddr.port == port]
+def _sockets() -> list:
+    return psutil.Process().net_connections("tcp")
+
+
+def _plain(address: tuple[str, int]) -> tuple[str, int]:
+    """The server sees an IPv4 address in its IPv6 form."""
+    return address[0].removeprefix("::ffff:"), address[1]

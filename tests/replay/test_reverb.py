@@ -1,6 +1,8 @@
 import contextlib
 import os
 import socket
+import subprocess
+import sys
 
 import numpy as np
 import psutil
@@ -29,15 +31,14 @@ def replay(env):
 
 
 @pytest.mark.parametrize(("everywhere", "device"), [(False, b"lo\0"), (True, b"")])
-def test_the_server_keeps_to_loopback_unless_told_and_leaves_nothing_behind(
+def test_a_server_for_actors_keeps_to_loopback_unless_told_and_leaves_nothing_behind(
     replay, everywhere, device, tmp_path
 ):
     def listeners():
         sockets = psutil.Process().net_connections("tcp")
         return [c for c in sockets if c.status == psutil.CONN_LISTEN and c.laddr.port == port]
 
-    if everywhere:
-        replay.serve(everywhere=True)
+    replay.serve(everywhere=everywhere)
     replay.open(tmp_path / "workspace")
     port = replay.server.port
     assert listeners()
@@ -47,6 +48,47 @@ def test_the_server_keeps_to_loopback_unless_told_and_leaves_nothing_behind(
     replay.close()
     assert not listeners()
     assert not list(tmp_path.iterdir())
+
+
+def admits_another_process(port):
+    connect = "import socket, sys; socket.create_connection(('127.0.0.1', int(sys.argv[1])), 10)"
+    result = subprocess.run([sys.executable, "-Sc", connect, str(port)], capture_output=True)
+    assert result.returncode == 0 or b"ConnectionRefusedError" in result.stderr
+    return result.returncode == 0
+
+
+def test_without_actors_no_other_process_can_connect(replay, env, tmp_path):
+    for saved, size in [(None, 20), (tmp_path / "at20", 40)]:
+        with contextlib.closing(ReverbReplay(replay.layout)) as own:
+            own.open(tmp_path / "workspace", saved)
+            assert not admits_another_process(own.server.port)
+            fill(own, env, 20)
+            own.update_priorities(own.sample_with_keys().keys, [2.0] * 4)
+            own.save(tmp_path / f"at{size}")
+            assert own.size() == size
+            assert not admits_another_process(own.server.port)
+    replay.serve()
+    replay.open(tmp_path / "workspace")
+    assert admits_another_process(replay.server.port)
+
+
+def test_a_connection_that_slipped_in_at_the_start_stops_the_run(replay, tmp_path, monkeypatch):
+    connect, visitors = replay.connect, []
+    stay = "import socket, sys; s = socket.create_connection(('127.0.0.1', int(sys.argv[1])))"
+    stay += "; s.recv(1); print(flush=True); sys.stdin.read()"
+
+    def connect_after_a_visitor(address):
+        command = [sys.executable, "-Sc", stay, str(replay.server.port)]
+        visitors.append(subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE))
+        visitors[0].stdout.readline()
+        connect(address)
+
+    monkeypatch.setattr(replay, "connect", connect_after_a_visitor)
+    try:
+        with pytest.raises(RunError, match="connected to the replay while it started"):
+            replay.open(tmp_path / "workspace")
+    finally:
+        visitors[0].communicate()
 
 
 @pytest.mark.parametrize("use", ["add", "sample", "prioritize"])
@@ -83,7 +125,7 @@ def test_batches_that_are_read_in_bulk_are_as_independent_as_any(tmp_path):
 
         for tick in range(ticks):
             replay.add(at(tick), PolicyStep(index), at(tick + 1))
-        assert list(replay.server.localhost_client().server_info()) == ["ticks"]
+        assert list(pytest.importorskip("reverb").Client(replay.address).server_info()) == ["ticks"]
         batches = [tf.nest.map_structure(np.asarray, replay.sample()) for _ in range(80)]
     for before, step, after in batches:
         tick, env = before.observation.T
