@@ -14,18 +14,18 @@ from networks.equivariant import (
     Pooling,
     SelfAttention,
 )
-from networks.general_sets import set_network
 from networks.heads import HeadDense, ScaleGradient
 from networks.lookup import lookup_network
 from networks.multi_head import multi_head_network
-from networks.posterior import posterior_network
-from networks.set_networks import (
+from networks.sets.general import set_network
+from networks.sets.paper import (
     attention_network,
     individual_network,
     pooling_network,
     vanilla_network,
 )
-from networks.splitting import split_network
+from networks.sets.posterior import posterior_network
+from networks.sets.splitting import split_network
 from networks.torsos import cnn_torso, grid_torso, mlp_torso
 
 __all__ = [

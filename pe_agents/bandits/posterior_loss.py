@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from networks.posterior import posterior
+from networks.sets.posterior import posterior
 from pe_agents.rules.selection import value_of
 
 

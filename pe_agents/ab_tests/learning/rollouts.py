@@ -11,7 +11,7 @@ import tensorflow as tf
 from tf_agents.agents import data_converter, tf_agent
 from tf_agents.typing import types
 
-from networks.splitting import Standing, noise_variance
+from networks.sets.splitting import Standing, noise_variance
 from pe_agents.ab_tests.learning.policy import SplitPolicy, network_input
 from pe_agents.agents import optimization
 from pe_agents.annotations import Range, checked

@@ -9,7 +9,7 @@ import tensorflow as tf
 from networks.base import Layer, chain, dense, hidden_layers, serializable
 from networks.equivariant import Individual, pool
 from networks.heads import ScaleGradient
-from networks.set_networks import SetInput, SetOutput, set_input
+from networks.sets.layers import SetInput, SetOutput, set_input
 
 
 def posterior(arms: tf.Tensor, prior: Sequence[float]) -> tuple[tf.Tensor, tf.Tensor]:

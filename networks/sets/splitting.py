@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from networks.base import Layer, serializable
 from networks.equivariant import Individual, IndividualPooling, pool
-from networks.set_networks import SetInput, SetOutput, set_input
+from networks.sets.layers import SetInput, SetOutput, set_input
 
 
 def noise_variance(mean: tf.Tensor) -> tf.Tensor:

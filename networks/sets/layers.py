@@ -1,4 +1,4 @@
-"""The layers that join sets, context and actions in `set_network`."""
+"""The layers by which sets enter a network, and their elements become actions."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,9 +6,59 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from networks.base import serializable
+from networks.base import Layer, serializable
 from networks.equivariant import pool, poolings
 from networks.masking import mask_actions
+
+
+@serializable
+class SetInput(Layer):
+    """Scales a set, and masks its padding."""
+
+    def __init__(
+        self, scale: float | Sequence[float], padding_value: float | None, **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        self.scale = scale
+        self.padding_value = padding_value
+
+    def call(self, inputs: tf.Tensor) -> tf.Tensor:
+        return tf.cast(inputs, self.compute_dtype) * self.scale
+
+    def compute_mask(self, inputs: tf.Tensor, mask: tf.Tensor | None = None) -> tf.Tensor | None:
+        if self.padding_value is None:
+            return mask
+        return tf.reduce_any(tf.cast(inputs, tf.float32) != self.padding_value, axis=-1)
+
+
+@serializable
+class SetOutput(keras.layers.Layer):
+    """Turns `[values [batch, elements, heads], their set]` into masked Q-values."""
+
+    def call(
+        self, inputs: Sequence[tf.Tensor], mask: Sequence[tf.Tensor | None] | None = None
+    ) -> tf.Tensor:
+        q_values = tf.transpose(inputs[0], [0, 2, 1])
+        if mask is None or mask[1] is None:
+            return q_values
+        return mask_actions(q_values, mask[1])
+
+    def compute_mask(self, inputs: Sequence[tf.Tensor], mask: Any = None) -> None:
+        return None
+
+
+def set_input(
+    observation_spec: tf.TensorSpec, num_actions: int, any_size: bool = True
+) -> tf.Tensor:
+    """The Keras input for a set that has one element for each action."""
+    shape = getattr(observation_spec, "shape", None)
+    if shape is None or shape.rank != 2 or shape[0] != num_actions:
+        found = "a dict" if shape is None else f"shape {shape}"
+        raise ValueError(
+            f"a set network needs an observation of shape ({num_actions}, features), "
+            f"one row for each action, but the environment gives {found}"
+        )
+    return keras.Input([None if any_size else shape[0], shape[1]], dtype=observation_spec.dtype)
 
 
 @serializable

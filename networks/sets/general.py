@@ -11,7 +11,7 @@ from networks.base import chain, dense, hidden_layers, normalized
 from networks.encodings import FourierFeatures, ScaleByBounds
 from networks.equivariant import AttentionBlock, Individual, IndividualPooling
 from networks.heads import ScaleGradient, separate_heads
-from networks.set_layers import ElementActions, ElementCounts, Summary, Union
+from networks.sets.layers import ElementActions, ElementCounts, Summary, Union
 from networks.torsos import UNBOUNDED, bounds, cnn_torso, is_categorical, is_image, one_hots
 
 _COUNT_SUFFIXES = ("_mask", "_count")
