@@ -164,7 +164,8 @@ def cnn_torso(
         if padding == "valid" and np.any(np.greater(kernel, x.shape[1:3])):
             raise ValueError(
                 f"an image of shape {spec.shape} is too small: convolution {index + 1} has a "
-                f"kernel of {kernel}, and only {x.shape[1]} × {x.shape[2]} is left for it"
+                f"kernel of {kernel}, and only {x.shape[1]} × {x.shape[2]} is left for it: "
+                "use smaller convolutions, or larger images (in Atari, Atari.screen_size)"
             )
         x = chain(x, hidden_layers(convolution, [index], "relu", layer_norm))
         x = keras.layers.MaxPool2D(pool, padding="same")(x) if pool != 1 else x

@@ -43,8 +43,17 @@ class Environments:
             raise ConfigError(
                 f"{self.training.name} runs compiled with its learner, without actors"
             )
-        if self.training.normalization is not None:
-            raise ConfigError("actors cannot share the statistics of NormalizeObservation")
+        if self.training.learned_statistics():
+            raise ConfigError(
+                "actors cannot share the statistics of NormalizeObservation or NormalizeReward"
+            )
+
+    def require_exportable(self) -> None:
+        if self.training.normalization is not None and not self.training.normalization.is_last:
+            raise ConfigError(
+                "a later wrapper changes what NormalizeObservation gives, and an export could not "
+                "do the same: make NormalizeObservation the last to change the observation"
+            )
 
     @property
     def ignore_masks(self) -> bool:
@@ -63,8 +72,8 @@ class Environments:
             env = source(batch_size=batch_size, seed=self._experiment.seed)
         self._resources.callback(env.close)
         _try_one_step(env, self._experiment.action_masks)
-        if env.normalization is not None:
-            env.normalization.forget()
+        for statistics in env.learned_statistics():
+            statistics.forget()
         return env
 
 

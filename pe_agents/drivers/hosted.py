@@ -93,7 +93,7 @@ class HostedDriver(Driver):
 
 
 def checked_step(env: Environment, action: np.ndarray) -> Step:
-    """For any environment. Gymnasium's has a gate of its own, which knows more."""
+    """For any environment. Gymnasium's has checks of its own, which know more."""
     try:
         step = env.advance(action)
     except EnvironmentFault:

@@ -16,15 +16,14 @@ from tf_agents.typing import types
 
 from pe_agents import limits
 from pe_agents.annotations import Count, Range, checked
-from pe_agents.envs import global_generators, info_scores, normalization, spaces
-from pe_agents.envs.gate import Gate, raise_any_fault
+from pe_agents.envs import global_generators, info_scores, rewards, sources, spaces
+from pe_agents.envs.checked_copy import CheckedCopy, raise_any_fault
 from pe_agents.envs.interface import Camera, Environment, Masked, Step
+from pe_agents.envs.normalization import OBSERVATIONS, REWARDS, Normalization, PooledStatistics
 from pe_agents.envs.workers import Workers
 from pe_agents.envs.wrappers import MASK_INFO, ActionMasks, resolve
 from pe_agents.errors import ConfigError
 
-# An endless episode would keep one head acting, and an evaluation running, for ever.
-DEFAULT_TIME_LIMIT = 10_000
 _USUAL_MASK_KEY = "action_mask"
 # By whether the episode has ended.
 _OUTCOME_TYPES = np.array([StepType.MID, StepType.LAST])
@@ -95,12 +94,13 @@ class VectorAdapter(Environment):
         return action + self.first_action
 
 
-@gin.configurable(module="pe_agents", denylist=["env_id", "batch_size"])
+@gin.configurable(module="pe_agents", denylist=["env", "batch_size", "name"])
 @checked
 class Gymnasium(VectorAdapter):
-    """Copies of any registered Gymnasium environment with discrete actions.
+    """Copies of a Gymnasium environment with discrete actions.
 
     Args:
+        env: A registered id, a class, a function that makes one, or an instance to copy.
         kwargs: The environment's own arguments.
         wrappers: Applied to each copy, in order. Each is a reference or a dotted path, alone
             or in a pair with its arguments.
@@ -110,11 +110,13 @@ class Gymnasium(VectorAdapter):
         drop_entries: Keys of a `Dict` observation, or indices of a `Tuple`, to leave out.
         scores: Entries of `info` to log and evaluate, each with how an episode sums it up:
             'last', 'sum', 'mean', 'max' or 'min'.
+        raw_return: Whether `return` adds up the reward beneath all wrappers, or else the one
+            that the agent learns from.
     """
 
     def __init__(
         self,
-        env_id: str,
+        env: Any,
         batch_size: Copies = 1,
         kwargs: Mapping[str, Any] | None = None,
         wrappers: Sequence[Any] = (),
@@ -123,44 +125,46 @@ class Gymnasium(VectorAdapter):
         action_mask_key: str = _USUAL_MASK_KEY,
         drop_entries: Sequence[str | int] = (),
         scores: Mapping[str, str] | None = None,
+        raw_return: bool = True,
+        name: str | None = None,
     ) -> None:
         info_scores.require_valid(scores or {})
         self.score_names = ("return", *(scores or ()))
-        if max_episode_steps is None:
-            max_episode_steps = gymnasium.spec(env_id).max_episode_steps or DEFAULT_TIME_LIMIT
         self._mask_key = action_mask_key
         self._mask_spec: tf.TensorSpec | None = None
+        make_own, name = sources.factory(env, max_episode_steps), name or sources.name_of(env)
 
-        def make_copy(seed: int, **options: Any) -> Gate:
+        def make_copy(seed: int, **options: Any) -> CheckedCopy:
             def make() -> gymnasium.Env:
-                settings = {"disable_env_checker": True, **(kwargs or {}), **options}
-                env = gymnasium.make(env_id, max_episode_steps=max_episode_steps, **settings)
+                env = make_own(**{**(kwargs or {}), **options})
                 for wrap in map(resolve, wrappers):
                     env = wrap(env)
-                env = spaces.with_flat_entries(spaces.without_entries(env, drop_entries), env_id)
+                env = rewards.with_raw_rewards(env) if raw_return else env
+                env = spaces.with_flat_entries(spaces.without_entries(env, drop_entries), name)
                 env = info_scores.InfoScores(env, scores) if scores else env
                 return ActionMasks(env, action_mask_key)
 
-            return Gate(make, env_id, seed)
+            return CheckedCopy(make, name, seed)
 
-        makers = [
-            functools.partial(make_copy, int(x)) for x in np.random.randint(2**30, size=batch_size)
-        ]
-        self._make_first = makers[0]
+        seeds = np.random.randint(2**30, size=batch_size).tolist()
+        self._make_first = functools.partial(make_copy, seeds[0])
         # Whatever must be refused is, before the other copies take memory.
-        with global_generators.kept(), contextlib.closing(makers[0]()) as first:
-            observation_spec = spaces.observation_spec(first.observation_space, env_id)
-            spaces.action_spec(first.action_space, env_id)
+        with global_generators.kept(), contextlib.closing(self._make_first()) as first:
+            observation_spec = spaces.observation_spec(first.observation_space, name)
+            spaces.action_spec(first.action_space, name)
             spaces.require_batch("Experiment.num_envs", batch_size, observation_spec)
-            if first.normalizer is not None:
-                self.normalization = normalization.Normalization(first, first.normalizer)
+            if normalizer := first.normalizers.get(OBSERVATIONS):
+                self.normalization = Normalization(first, normalizer)
+            if normalizer := first.normalizers.get(REWARDS):
+                self.reward_statistics = PooledStatistics(normalizer)
         self._is_following = False
+        makers = [lambda seed=seed: make_copy(seed).matching(first) for seed in seeds]
         vector = Workers if asynchronous else SyncVectorEnv
         with global_generators.kept():
             envs = vector(makers, copy=False, autoreset_mode=AutoresetMode.SAME_STEP)
-        super().__init__(env_id, envs, envs.single_observation_space)
+        super().__init__(name, envs, envs.single_observation_space)
 
-    def follow(self, normalization: normalization.Normalization) -> None:
+    def follow(self, normalization: Normalization) -> None:
         if self.normalization is not None:
             self.normalization, self._is_following = normalization, True
 
@@ -183,8 +187,9 @@ class Gymnasium(VectorAdapter):
         return time_step_spec(Masked(self._observation_spec, self._mask_spec))
 
     def restart(self, seed: int) -> TimeStep:
-        if self.normalization is not None and (known := self.normalization.known()) is not None:
-            self._envs.call("load_statistics", known, self._is_following)  # type: ignore[attr-defined]
+        for key, statistics in self._statistics().items():
+            if (known := statistics.known()) is not None:
+                self._envs.call("load_statistics", key, known, self._is_following)  # type: ignore[attr-defined]
         with global_generators.kept():
             time_step = super().restart(seed)
         if self._mask_spec is None:
@@ -194,25 +199,28 @@ class Gymnasium(VectorAdapter):
     def advance(self, action: np.ndarray) -> Step:
         with global_generators.kept():
             outcome, time_step, scores = super().advance(action)
+        final_info = self._info.get("final_info", {})  # Each has zeros where the other counts.
+        if raw := [x[rewards.INFO] for x in (self._info, final_info) if rewards.INFO in x]:
+            scores["return"] = np.sum(raw, axis=0, dtype=np.float32)
         if own := self.score_names[1:]:
             zeros = np.zeros([self.batch_size, len(own)])
-            ended = self._info.get("final_info", {}).get(info_scores.INFO, zeros)
-            scores |= zip(own, ended.T, strict=True)
-        if self.normalization is not None and not self._is_following:
-            self.normalization.pool(self._info[normalization.INFO])
+            scores |= zip(own, final_info.get(info_scores.INFO, zeros).T, strict=True)
+        for key, statistics in () if self._is_following else self._statistics().items():
+            statistics.pool(self._info[key])
         if self._mask_spec is None:
             return Step(outcome, time_step, scores)
         masks = final = self._info[MASK_INFO]
         if (ended := outcome.step_type == StepType.LAST).any():
-            final = np.where(ended[:, None], self._info["final_info"][MASK_INFO], masks)
+            final = np.where(ended[:, None], final_info[MASK_INFO], masks)
         return Step(self._masked(outcome, final), self._masked(time_step, masks), scores)
 
     @global_generators.kept()
     def camera(self, seed: int) -> Camera:
         if "rgb_array" not in self._envs.metadata.get("render_modes", ()):
             return super().camera(seed)
+        options = {} if self._envs.render_mode == "rgb_array" else {"render_mode": "rgb_array"}
         twin = SyncVectorEnv(
-            [lambda: self._make_first(render_mode="rgb_array")],
+            [lambda: self._make_first(**options)],
             autoreset_mode=AutoresetMode.SAME_STEP,
         )
         twin.reset(seed=seed)
@@ -230,6 +238,10 @@ class Gymnasium(VectorAdapter):
         if isinstance(specs, dict):
             return {key: _as_array(observation[key], spec) for key, spec in specs.items()}
         return _as_array(observation, specs)
+
+    def _statistics(self) -> dict[str, PooledStatistics]:
+        by_key = {OBSERVATIONS: self.normalization, REWARDS: self.reward_statistics}
+        return {key: x for key, x in by_key.items() if x is not None}
 
     def _mask_source(self) -> str | None:
         return self._envs.get_attr("mask_source")[0]  # type: ignore[attr-defined]

@@ -8,7 +8,7 @@ import numpy as np
 from tf_agents.trajectories import TimeStep
 from tf_agents.typing import types
 
-from pe_agents.envs.normalization import Normalization
+from pe_agents.envs.normalization import Normalization, PooledStatistics
 from pe_agents.errors import ConfigError
 
 
@@ -61,6 +61,12 @@ class Environment(abc.ABC):
     first_action: int = 0
     # What it has learned of its observations. A checkpoint and an export hold it.
     normalization: Normalization | None = None
+    # What it has learned of its rewards. Only a checkpoint holds it.
+    reward_statistics: PooledStatistics | None = None
+
+    def learned_statistics(self) -> list[PooledStatistics]:
+        """Its copies take these at each `restart`."""
+        return [x for x in (self.normalization, self.reward_statistics) if x is not None]
 
     @abc.abstractmethod
     def time_step_spec(self) -> TimeStep: ...

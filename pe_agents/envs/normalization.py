@@ -1,36 +1,58 @@
-"""The statistics of Gymnasium's `NormalizeObservation`, which are part of the trained policy.
+"""The running statistics of Gymnasium's `NormalizeObservation` and `NormalizeReward`.
 
-They travel as one array: the mean, the variance and the count, each in the observation's shape.
+They travel as one array: the mean, the variance and the count, each in the shape of one value.
 """
-
-from collections.abc import Iterator
 
 import gymnasium
 import numpy as np
 import tensorflow as tf
-from gymnasium.wrappers import NormalizeObservation
+from gymnasium.wrappers import NormalizeObservation, NormalizeReward
 
+from pe_agents.envs.wrappers import MASK_INFO, layers
 from pe_agents.errors import ConfigError
 
-INFO = "pe_agents_statistics"
+# By their key in `info`: each wrapper, and the attribute that holds its statistics.
+OBSERVATIONS, REWARDS = "pe_agents_observation_statistics", "pe_agents_reward_statistics"
+_WRAPPERS = {
+    OBSERVATIONS: (NormalizeObservation, "obs_rms"),
+    REWARDS: (NormalizeReward, "return_rms"),
+}
 
 
-class Normalization(tf.Module):
-    """The statistics of all copies together.
+class Normalizer:
+    """Such a wrapper, in one copy of an environment."""
 
-    Attributes:
-        is_last: Whether no later wrapper changes the observation.
-    """
+    def __init__(self, wrapper: NormalizeObservation | NormalizeReward, attribute: str) -> None:
+        self.wrapper, self._running = wrapper, getattr(wrapper, attribute)
 
-    def __init__(self, env: gymnasium.Env, wrapper: NormalizeObservation) -> None:
+    def statistics(self) -> np.ndarray:
+        running = self._running
+        return np.array(np.broadcast_arrays(running.mean, running.var, running.count), np.float64)
+
+    def load(self, statistics: np.ndarray, frozen: bool) -> None:
+        running = self._running
+        running.mean, running.var, running.count = *statistics[:2], statistics[2].max()
+        self.wrapper.update_running_mean = not frozen
+
+
+def normalizers_in(env: gymnasium.Env) -> dict[str, Normalizer]:
+    """One that its user has frozen has nothing to keep."""
+    normalizers = {}
+    for key, (kind, attribute) in _WRAPPERS.items():
+        found = [x for x in layers(env) if isinstance(x, kind) and x.update_running_mean]  # type: ignore[attr-defined]
+        if len(found) > 1:
+            raise ConfigError(f"a run can keep only one {kind.__name__}: remove the rest")
+        if found:
+            normalizers[key] = Normalizer(found[0], attribute)  # type: ignore[arg-type]
+    return normalizers
+
+
+class PooledStatistics(tf.Module):
+    """Those of all copies together, in a variable that a checkpoint holds."""
+
+    def __init__(self, normalizer: Normalizer) -> None:
         super().__init__()
-        shape = [3, *wrapper.observation_space.shape]  # type: ignore[misc]
-        self.statistics = tf.Variable(tf.zeros(shape, tf.float64), trainable=False)
-        self._epsilon = wrapper.epsilon
-        later = _layers(env, down_to=wrapper)
-        self.is_last = env.observation_space is wrapper.observation_space and not any(
-            isinstance(layer, gymnasium.ObservationWrapper) for layer in later
-        )
+        self.statistics = tf.Variable(np.zeros_like(normalizer.statistics()), trainable=False)
 
     def pool(self, copies: np.ndarray) -> None:
         """The count is each copy's share, so that loading the result into all adds nothing."""
@@ -46,35 +68,39 @@ class Normalization(tf.Module):
         statistics = self.statistics.numpy()
         return statistics if statistics[2].all() else None
 
+
+class Normalization(PooledStatistics):
+    """Those of observations, which are part of the trained policy.
+
+    Attributes:
+        is_last: Whether no later wrapper changes the observation, so that an export can normalise.
+    """
+
+    def __init__(self, spare_env: gymnasium.Env, normalizer: Normalizer) -> None:
+        """`spare_env` holds the normaliser, and is of no use afterwards."""
+        super().__init__(normalizer)
+        self._epsilon = normalizer.wrapper.epsilon
+        self.is_last = _is_last(normalizer.wrapper, spare_env)  # type: ignore[arg-type]
+
     def __call__(self, observation: tf.Tensor) -> tf.Tensor:
         mean, variance, _ = tf.unstack(tf.cast(self.statistics, tf.float32))
         return (observation - mean) / tf.sqrt(variance + self._epsilon)
 
 
-def wrapper_in(env: gymnasium.Env) -> NormalizeObservation | None:
-    """One that its user has frozen has nothing to keep."""
-    found = [
-        x for x in _layers(env) if isinstance(x, NormalizeObservation) and x.update_running_mean
-    ]
-    if len(found) > 1:
-        raise ConfigError(
-            "only one NormalizeObservation can be kept with a policy: remove the rest"
-        )
-    return found[0] if found else None
-
-
-def statistics_of(wrapper: NormalizeObservation) -> np.ndarray:
-    running = wrapper.obs_rms
-    return np.array(np.broadcast_arrays(running.mean, running.var, running.count), np.float64)
-
-
-def load(wrapper: NormalizeObservation, statistics: np.ndarray, frozen: bool) -> None:
-    running = wrapper.obs_rms
-    running.mean, running.var, running.count = *statistics[:2], statistics[2].max()
-    wrapper.update_running_mean = not frozen
-
-
-def _layers(env: gymnasium.Env, down_to: gymnasium.Env | None = None) -> Iterator[gymnasium.Env]:
-    while isinstance(env, gymnasium.Wrapper) and env is not down_to:
-        yield env
-        env = env.env
+def _is_last(wrapper: NormalizeObservation, env: gymnasium.Env) -> bool:
+    later = list(layers(env))[: list(layers(env)).index(wrapper)]
+    space = wrapper.observation_space
+    if env.observation_space is not space or any(
+        isinstance(layer, gymnasium.ObservationWrapper) for layer in later
+    ):
+        return False
+    # Any wrapper may clip in its `step`, so see whether extreme values come through.
+    ramp = np.float32(1e6 + np.arange(np.prod(space.shape))).reshape(space.shape)  # type: ignore[arg-type]
+    env.set_wrapper_attr("reports_masks", True)
+    for extreme in (ramp, -ramp):
+        wrapper.observation = lambda _, extreme=extreme: extreme.copy()  # type: ignore[method-assign, misc, assignment]
+        first, info = env.reset(seed=0)
+        second, *_ = env.step(env.action_space.start + np.argmax(info.get(MASK_INFO, 1)))  # type: ignore[attr-defined]
+        if not (np.array_equal(first, extreme) and np.array_equal(second, extreme)):
+            return False
+    return True

@@ -1,6 +1,7 @@
 """Copies of an environment in processes, which end with the run whatever state they are in."""
 
 import contextlib
+import functools
 import multiprocessing
 import os
 import signal
@@ -19,7 +20,7 @@ _CLOSING_SECONDS = 5
 
 class Workers(gymnasium.vector.AsyncVectorEnv):
     def __init__(self, makers: Sequence[Callable[[], gymnasium.Env]], **options: Any) -> None:
-        super().__init__([lambda make=make: _in_worker(make) for make in makers], **options)  # type: ignore[misc]
+        super().__init__([functools.partial(_in_worker, make) for make in makers], **options)
 
     def reset(self, **options: Any) -> tuple:  # type: ignore[override]
         with self._naming_the_dead():
@@ -55,10 +56,13 @@ class Workers(gymnasium.vector.AsyncVectorEnv):
 
 def _in_worker(make: Callable[[], gymnasium.Env]) -> gymnasium.Env:
     """Gymnasium also makes one copy in the main process."""
-    if multiprocessing.current_process().name.startswith(f"Worker<{Workers.__name__}>"):
+    process = multiprocessing.current_process()
+    if process.name.startswith(f"Worker<{Workers.__name__}>"):
+        process.daemon = False  # Only in its own eyes, so that it may start a simulator's process.
         # Workers must outlive the run's last chunk. Their own children would inherit SIG_IGN.
         for number in signals.STOPPING:
             signal.signal(number, lambda *_: None)
+        os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
         threading.Thread(target=_exit_with_parent, daemon=True).start()
     return make()
 

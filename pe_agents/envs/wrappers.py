@@ -2,7 +2,7 @@
 
 import functools
 import pkgutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import gymnasium
@@ -32,6 +32,13 @@ def resolve(source: Any) -> Wrapper:
         f"a wrapper is a @reference, a 'dotted.path' or ('dotted.path', {{arguments}}), "
         f"not {source!r}"
     )
+
+
+def layers(env: gymnasium.Env) -> Iterator[gymnasium.Wrapper]:
+    """Its wrappers, from the outermost inwards."""
+    while isinstance(env, gymnasium.Wrapper):
+        yield env
+        env = env.env
 
 
 class ActionMasks(gymnasium.Wrapper):
@@ -67,7 +74,7 @@ class ActionMasks(gymnasium.Wrapper):
         return observation, reward, terminated, truncated, info
 
     def _with_mask(self, observation: Any, info: dict[str, Any]) -> dict[str, Any]:
-        if not self.reports_masks:
+        if not (self.reports_masks and self.mask_source):
             return info
         if self.mask_source == "method":
             found = self.env.get_wrapper_attr("action_masks")()

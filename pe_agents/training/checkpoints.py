@@ -111,7 +111,7 @@ def _restore(
             trainer.replay.open(workspace, readable / _REPLAY)
             _require_whole_replay(trainer.replay.size(), trainer.experiment, progress.env_steps)
     trainer.best = BestPolicy.read(path)
-    if trainer.env.normalization is not None:  # Its copies take the statistics at a restart.
+    if trainer.env.learned_statistics():  # Its copies take them at a restart.
         _restart_episodes(trainer, progress.env_steps)
     return progress, record["logs"]
 

@@ -112,11 +112,6 @@ def _notices(request: Request, trainer: Trainer) -> Iterator[str]:
     yield f"Device: {trainer.agent.hardware.notice}{precision}. Replay: {trainer.replay_name}."
     if trainer.agent.envs.mask_notice:
         yield f"Action masks: {trainer.agent.envs.mask_notice}."
-    if trainer.env.normalization is not None and not trainer.env.normalization.is_last:
-        yield (
-            "Warning: a later wrapper changes what NormalizeObservation gives, so the export "
-            "cannot normalise. Apply its observation_statistics yourself."
-        )
     if request.port:
         host = socket.gethostname() if request.listen_everywhere else "localhost"
         yield f"Start launch.actor with the same config, and --server={host}:{request.port}"

@@ -16,6 +16,8 @@ def items(trainer: Trainer) -> dict[str, Any]:
     """By path. An export holds the `trained_state` too, so either can be evaluated."""
     owners = {"algorithm": trainer.algorithm.state(), "driver": trainer.driver.state()}
     named = {f"{owner}/{name}": x for owner, state in owners.items() for name, x in state.items()}
+    if trainer.env.reward_statistics is not None:
+        named["reward_statistics"] = trainer.env.reward_statistics.statistics
     network = trainer.algorithm.network
     return {**trainer.agent.trained_state(), **hidden_state("network", network), **named}
 

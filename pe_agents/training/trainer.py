@@ -51,6 +51,7 @@ class Trainer:
 
     def try_export(self) -> None:
         """What the end of the run cannot do must be found before its start."""
+        self.agent.envs.require_exportable()
         with tempfile.TemporaryDirectory() as scratch:
             try:
                 saved_model.write(self.agent, Path(scratch, "policy"))

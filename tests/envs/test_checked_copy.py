@@ -1,9 +1,12 @@
 """Whatever an environment returns, a run is right or stops with the cause, in either mode."""
 
 import json
+import multiprocessing
 import random
 import re
+import time
 
+import gymnasium
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -12,9 +15,32 @@ import pe_agents
 from pe_agents import ConfigError, RunError, envs
 from pe_agents.envs import global_generators
 from pe_agents.evaluation import trained
-from tests import helpers, toy_envs  # noqa: F401 - registers its environments.
+from tests import helpers, toy_envs
 
 both_modes = pytest.mark.parametrize("asynchronous", [False, True])
+
+
+class Simulated(toy_envs.Counter):
+    """Has a process of its own."""
+
+    def __init__(self):
+        super().__init__()
+        self.simulator = multiprocessing.Process(target=time.sleep, args=[60])
+        self.simulator.start()
+
+    def close(self):
+        self.simulator.terminate()
+        self.simulator.join()
+
+
+class Uneven(toy_envs.Counter):
+    def __init__(self):
+        super().__init__()
+        self.observation_space = gymnasium.spaces.Box(0, np.random.uniform(50, 99), [1])
+
+
+gymnasium.register("Simulated-v0", Simulated)
+gymnasium.register("Uneven-v0", Uneven)
 
 
 def play(env_id, asynchronous, steps=4, **kwargs):
@@ -69,6 +95,22 @@ def test_global_generators_and_any_info_give_the_same_in_both_modes():
 def test_a_later_fault_keeps_its_line(what, cause, asynchronous):
     with pytest.raises(RunError, match=rf"Mishap-v0 fails with .*{cause}.* toy_envs.py:\d+"):
         play("Mishap-v0", asynchronous, 9, what=what)
+
+
+def test_a_copy_in_a_process_may_start_a_process():
+    assert play("Simulated-v0", asynchronous=True)[:, 0, 0].tolist() == [1, 2, 3, 4]
+
+
+@both_modes
+def test_copies_whose_bounds_differ_are_refused(asynchronous):
+    with pytest.raises(RunError, match=r"different observation_spaces, Box.* and Box.*declare one"):
+        play("Uneven-v0", asynchronous)
+
+
+def test_a_screen_too_small_for_the_network_is_named():
+    with pytest.raises(ConfigError, match=r"too small.*Atari\.screen_size"):
+        small = ["Atari.screen_size = 8", "Experiment.num_envs = 1"]
+        pe_agents.dry_run("swarm/atari_cpu.gin", small, env="ALE/Pong-v5")
 
 
 def test_a_worker_that_dies_is_named():

@@ -1,6 +1,6 @@
-"""The one gate for what a Gymnasium environment returns.
+"""One copy of a Gymnasium environment, with all that it returns checked.
 
-It sits inside each copy, so that a run is the same whether or not its copies have processes.
+The checks are inside each copy, so that a run is the same whether or not its copies have processes.
 """
 
 import functools
@@ -11,16 +11,17 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from pe_agents.envs import info_scores, normalization
+from pe_agents.envs import info_scores, normalization, rewards
 from pe_agents.envs.global_generators import OwnGenerators
 from pe_agents.envs.wrappers import MASK_INFO
 from pe_agents.errors import EnvironmentFault, one_line
 from pe_agents.runtime.observations import Spec
 
 FAULT_INFO = "pe_agents_fault"
+_OUR_INFO = (MASK_INFO, info_scores.INFO, rewards.INFO)
 
 
-class Gate(gymnasium.Wrapper):
+class CheckedCopy(gymnasium.Wrapper):
     """Lets through a checked copy of each observation, and of `info` only our own entries.
 
     A fault travels in `info`: raised in a worker, it would lose its line and print a traceback.
@@ -32,13 +33,25 @@ class Gate(gymnasium.Wrapper):
         self._generators = OwnGenerators(seed)
         with self._generators:
             super().__init__(make())
+        self.metadata = dict(self.metadata)  # A vector environment writes to it.
         self._check = _checker(self.observation_space, "observation")
-        self.normalizer = normalization.wrapper_in(self.env)
+        self._difference: str | None = None
+        self.normalizers = normalization.normalizers_in(self.env)
+
+    def matching(self, first: gymnasium.Env) -> "CheckedCopy":
+        """Takes the spaces of the `first` copy. If its own differ, its `reset` says so."""
+        for name in ("action_space", "observation_space"):
+            if (own := getattr(self, name)) != (expected := getattr(first, name)):
+                self._difference = f"copies with different {name}s, {expected} and {own}"
+                setattr(self, name, expected)
+        return self
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple:
         if seed is not None:
             self._generators = OwnGenerators(seed)
         try:
+            if self._difference:
+                raise EnvironmentFault(f"{self._difference}: declare one that covers them all")
             with self._generators:
                 observation, info = self.env.reset(seed=seed, options=options)
             return self._check(observation), self._ours(info)
@@ -50,18 +63,17 @@ class Gate(gymnasium.Wrapper):
             with self._generators:
                 observation, reward, terminated, truncated, info = self.env.step(action)
             ends = bool(terminated), bool(truncated)
-            return self._check(observation), float(reward), *ends, self._ours(info)
+            return self._check(observation), rewards.as_number(reward), *ends, self._ours(info)
         except (Exception, SystemExit) as error:
             return self.observation_space.sample(), 0.0, False, False, self._fault(error)
 
-    def load_statistics(self, statistics: np.ndarray, frozen: bool) -> None:
-        assert self.normalizer
-        normalization.load(self.normalizer, statistics, frozen)
+    def load_statistics(self, key: str, statistics: np.ndarray, frozen: bool) -> None:
+        self.normalizers[key].load(statistics, frozen)
 
     def _ours(self, info: dict[str, Any]) -> dict[str, Any]:
-        ours = {name: info[name] for name in (MASK_INFO, info_scores.INFO) if name in info}
-        if self.normalizer is not None:
-            ours[normalization.INFO] = normalization.statistics_of(self.normalizer)
+        ours = {name: info[name] for name in _OUR_INFO if name in info}
+        for key, normalizer in self.normalizers.items():
+            ours[key] = normalizer.statistics()
         return ours
 
     def _fault(self, error: BaseException) -> dict[str, EnvironmentFault]:
