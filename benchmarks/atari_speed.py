@@ -104,9 +104,8 @@ def one_update(trainer: "Trainer") -> Callable[[], float]:
 def breakdown() -> None:
     for agent in ("double", "swarm"):
         with warmed_up(request(agent)) as trainer:
-            print(
-                f"{agent} on {trainer.agent.hardware.device}, ms for {_NUM_ENVS} steps: {_breakdown(trainer)}"
-            )
+            device = trainer.agent.hardware.device
+            print(f"{agent} on {device}, ms for {_NUM_ENVS} steps: {_breakdown(trainer)}")
 
 
 def _breakdown(trainer: "Trainer") -> str:

@@ -2,7 +2,8 @@
 
 A Q-network factory takes `(observation_spec, num_actions, num_heads)` and returns a
 `keras.Model` from observations to Q-values `[batch, heads, actions]`. An action that
-cannot be played has the value `-inf`.
+cannot be played has the value `-inf`. A model with more to say returns a dict, with either
+"q_values" or "quantiles" `[batch, heads × quantiles, actions]`, and any outputs of its own.
 """
 
 from networks.encodings import FourierFeatures, ScaleByBounds
@@ -17,6 +18,7 @@ from networks.equivariant import (
 from networks.heads import HeadDense, ScaleGradient
 from networks.lookup import lookup_network
 from networks.multi_head import multi_head_network
+from networks.quantiles import quantile_network
 from networks.sets.general import set_network
 from networks.sets.paper import (
     attention_network,
@@ -47,6 +49,7 @@ __all__ = [
     "multi_head_network",
     "pooling_network",
     "posterior_network",
+    "quantile_network",
     "separately",
     "set_network",
     "split_network",

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import keras
+import tensorflow as tf
 
 # (observation_spec, num_actions, num_heads) -> a model with outputs [batch, heads, actions]
 NetworkFactory = Callable[[Any, int, int], keras.Model]
@@ -17,15 +18,18 @@ def with_priors(factory: NetworkFactory, scale: float) -> NetworkFactory:
     if not scale > 0:
         raise ValueError(f"a prior's scale must be positive, not {scale!r}")
 
+    def add(learned: tf.Tensor, prior: tf.Tensor) -> tf.Tensor:
+        offset = keras.layers.Rescaling(scale, dtype="float32")(prior)
+        return keras.layers.Add(dtype="float32")([learned, offset])
+
     def build(observation_spec: Any, num_actions: int, num_heads: int = 1) -> keras.Model:
         learned, prior = (
             _part(factory(observation_spec, num_actions, num_heads), name)
             for name in ("learned", "prior")
         )
         prior.trainable = False
-        offset = keras.layers.Rescaling(scale, dtype="float32")(prior(learned.input))
-        q_values = keras.layers.Add(dtype="float32")([learned.output, offset])
-        return keras.Model(learned.input, q_values)
+        outputs = tf.nest.map_structure(add, learned.output, prior(learned.input))
+        return keras.Model(learned.input, outputs)
 
     return build
 
@@ -38,8 +42,11 @@ def separately(factory: NetworkFactory) -> NetworkFactory:
             _part(factory(observation_spec, num_actions, 1), f"head_{k}") for k in range(num_heads)
         ]
         inputs = heads[0].input
-        together = keras.layers.Concatenate(axis=1, dtype="float32")
-        return keras.Model(inputs, together([head(inputs) for head in heads]))
+        outputs = tf.nest.map_structure(
+            lambda *rows: keras.layers.Concatenate(axis=1, dtype="float32")(list(rows)),
+            *(head(inputs) for head in heads),
+        )
+        return keras.Model(inputs, outputs)
 
     return build
 

@@ -22,14 +22,14 @@ def multi_head_network(
     image_torso: Torso = cnn_torso,
     vector_torso: Torso = mlp_torso,
     layer_norm: bool = False,
-    outputs_per_head: int = 1,
+    quantiles: int | None = None,
 ) -> keras.Model:
     """Builds `num_heads` MLPs, with hidden layers `head_units`, on one torso.
 
     Each entry of a dict observation gets a torso, and their features are concatenated.
     The torso's gradient is scaled by 1/K, so that its step does not grow with K.
-    `layer_norm` is for the heads: each torso has its own. `outputs_per_head` is set by a backup
-    that needs quantiles, and makes each head that many rows of the output.
+    `layer_norm` is for the heads: each torso has its own. With `quantiles`, each head
+    predicts that many quantiles of the return, and its Q-values are their means.
     """
     inputs = tf.nest.map_structure(
         lambda spec: keras.Input(spec.shape, dtype=spec.dtype), observation_spec
@@ -41,9 +41,10 @@ def multi_head_network(
     x = keras.layers.Concatenate()(features) if len(features) > 1 else features[0]
     x = ScaleGradient(1 / num_heads)(x)
 
-    options = (head_units, num_actions, dueling, layer_norm, outputs_per_head)
-    q_values = separate_heads(lambda *layer: dense(*layer)(x), num_heads, *options)
-    return keras.Model(inputs, q_values, name="multi_head_network")
+    options = (head_units, num_actions, dueling, layer_norm, quantiles or 1)
+    rows = separate_heads(lambda *layer: dense(*layer)(x), num_heads, *options)
+    outputs = {"quantiles": rows} if quantiles else rows
+    return keras.Model(inputs, outputs, name="multi_head_network")
 
 
 # Its last layers stay float32, so a run may choose mixed precision for it unasked.

@@ -1,57 +1,34 @@
-"""Heads that predict quantiles of the return (Dabney et al. 2018), and serve their mean."""
+"""Heads that predict quantiles of the return (Dabney et al. 2018)."""
 
-import functools
-import inspect
 from typing import Any
 
 import keras
 import tensorflow as tf
 
-from networks.base import serializable
 from networks.ensembles import NetworkFactory
 
 
-@serializable
-class MeanOfQuantiles(keras.layers.Layer):
-    """`[batch, heads × quantiles, actions] -> [batch, heads, actions]`."""
+def quantile_network(
+    observation_spec: Any,
+    num_actions: int,
+    num_heads: int = 1,
+    *,
+    network: NetworkFactory,
+    quantiles: int = 32,
+) -> keras.Model:
+    """Any `network`, with one of its heads for each quantile of each of ours.
 
-    def __init__(self, quantiles: int, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self.quantiles = quantiles
-
-    def by_head(self, inputs: tf.Tensor) -> tf.Tensor:
-        """`[batch, heads, quantiles, actions]`."""
-        shape = [-1, inputs.shape[1] // self.quantiles, self.quantiles, tf.shape(inputs)[-1]]
-        return tf.reshape(inputs, shape)
-
-    def call(self, inputs: tf.Tensor) -> tf.Tensor:
-        return tf.reduce_mean(self.by_head(inputs), axis=2)
-
-
-def with_several_outputs(factory: NetworkFactory, count: int) -> NetworkFactory:
-    """`count` rows for each head. A network that has no better way builds them as heads."""
-    if "outputs_per_head" in inspect.signature(factory).parameters:
-        return functools.partial(factory, outputs_per_head=count)  # type: ignore[call-arg]
-    return lambda spec, num_actions, num_heads: factory(spec, num_actions, num_heads * count)
+    `multi_head_network.quantiles` is cheaper, since there a head's quantiles share its layers.
+    """
+    rows = network(observation_spec, num_actions, num_heads * quantiles)
+    return keras.Model(rows.input, {"quantiles": rows.output})
 
 
-def with_their_mean(factory: NetworkFactory, quantiles: int) -> NetworkFactory:
-    """Makes such a network a Q-network again."""
+def by_head(rows: tf.Tensor, num_heads: int) -> dict[str, tf.Tensor]:
+    """From `[batch, heads × quantiles, actions]` to `[batch, heads, quantiles, actions]`.
 
-    def build(observation_spec: Any, num_actions: int, num_heads: int = 1) -> keras.Model:
-        inner = factory(observation_spec, num_actions, num_heads)
-        return keras.Model(inner.input, MeanOfQuantiles(quantiles, dtype="float32")(inner.output))
-
-    return build
-
-
-def values_and_quantiles(
-    model: keras.Model, observation: Any, training: bool = False
-) -> tuple[tf.Tensor, tf.Tensor]:
-    """In one pass. The quantiles are `[batch, heads, quantiles, actions]`."""
-    mean = next((x for x in model.layers if isinstance(x, MeanOfQuantiles)), None)
-    if mean is None:
-        raise ValueError("this network has no quantiles: build it with_their_mean")
-    both = keras.Model(model.input, [model.output, mean.input])
-    q_values, rows = both(observation, training=training)
-    return q_values, mean.by_head(rows)
+    A head's Q-values are the means of its quantiles.
+    """
+    shape = [num_heads, rows.shape[1] // num_heads, -1]
+    quantiles = keras.layers.Reshape(shape, dtype="float32")(rows)
+    return {"q_values": tf.reduce_mean(quantiles, axis=2), "quantiles": quantiles}

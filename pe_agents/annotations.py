@@ -67,24 +67,30 @@ def of_parameters(part: Callable[..., Any]) -> dict[str, Any]:
     parameters = inspect.signature(function).parameters
     switches = {name: bool for name, x in parameters.items() if isinstance(x.default, bool)}
     return switches | {
-        name: x.annotation for name, x in parameters.items() if x.annotation != x.empty
+        name: x.annotation
+        for name, x in parameters.items()
+        if x.annotation != x.empty and not isinstance(x.annotation, str)  # Text: not imported.
     }
 
 
 def checked(part: Part) -> Part:
-    """Makes a class check the arguments of a caller in Python, as gin's bindings are."""
-    build, signature = part.__init__, inspect.signature(part.__init__)  # type: ignore[misc]
+    """Makes a class or function check a Python caller's arguments, as gin's bindings are."""
+    is_class = inspect.isclass(part)
+    function = part.__init__ if is_class else part  # type: ignore[misc]
+    signature, prefix = inspect.signature(function), f"{part.__name__}." * is_class
 
-    @functools.wraps(build)
-    def check_and_build(*args: Any, **kwargs: Any) -> None:
-        annotations = of_parameters(build)
+    @functools.wraps(function)
+    def check_and_call(*args: Any, **kwargs: Any) -> Any:
+        annotations = of_parameters(function)
         for name, value in signature.bind(*args, **kwargs).arguments.items():
-            require(f"{part.__name__}.{name}", value, annotations.get(name, Any))
-        build(*args, **kwargs)
+            require(prefix + name, value, annotations.get(name, Any))
+        return function(*args, **kwargs)
 
     # Gin finds the defaults here, and would otherwise store none.
-    check_and_build.__signature__ = signature  # type: ignore[attr-defined]
-    part.__init__ = check_and_build  # type: ignore[misc]
+    check_and_call.__signature__ = signature  # type: ignore[attr-defined]
+    if not is_class:
+        return check_and_call  # type: ignore[return-value]
+    part.__init__ = check_and_call  # type: ignore[misc]
     return part
 
 

@@ -2,15 +2,17 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import gin
+import numpy as np
 
 from pe_agents.errors import RunError, suggestion
 
 __all__ = ["StopAtScore"]
 
 # A row has the `eval_` columns only at an evaluation. Returning True ends the run.
-Callback = Callable[[Mapping[str, float]], bool | None]
+Callback = Callable[[Mapping[str, float]], Any]
 
 
 @gin.configurable(module="pe_agents")
@@ -23,6 +25,15 @@ class StopAtScore:
 
     def __call__(self, row: Mapping[str, float]) -> bool:
         return "eval_return" in row and signed(row, self.score) >= self.target * sign(self.score)
+
+
+def is_true(answer: Any) -> bool:
+    """True, or a tensor or array that holds it. A number, such as `file.write`'s count, is not."""
+    return answer is True or (hasattr(answer, "dtype") and _is_one_true(np.asarray(answer)))
+
+
+def _is_one_true(array: np.ndarray) -> bool:
+    return array.dtype == bool and array.size == 1 and array.item()
 
 
 def scores_in(row: Mapping[str, float]) -> dict[str, float]:

@@ -9,6 +9,9 @@ from pe_agents.runtime import libraries
 # These give their own parts gin names.
 _MODULES = (
     "agents",
+    "agents.q_lambda",
+    "agents.stock_dqn",
+    "config.schedules",
     "config.settings",
     "envs",
     "replay",
@@ -49,13 +52,14 @@ def _name_parts_that_know_no_gin() -> None:
         networks.individual_network,
         networks.lookup_network,
         networks.pooling_network,
+        networks.multi_head_network,
         networks.posterior_network,
+        networks.quantile_network,
         networks.set_network,
         networks.split_network,
         networks.vanilla_network,
         denylist=from_the_run,
     )
-    register(networks.multi_head_network, denylist=[*from_the_run, "outputs_per_head"])
     register(networks.cnn_torso, networks.grid_torso, networks.mlp_torso, denylist=["x", "spec"])
     register(
         rules.average_actions,
@@ -78,10 +82,6 @@ def _name_parts_that_know_no_gin() -> None:
         # Their **kwargs would swallow a binding such as Adam.lr in silence.
         named = inspect.getfullargspec(optimizer.__init__).args[1:]
         gin.external_configurable(optimizer, module="pe_agents", allowlist=named)
-    register(
-        keras.optimizers.schedules.CosineDecay,
-        keras.optimizers.schedules.PolynomialDecay,
-        gymnasium.wrappers.FlattenObservation,
-    )
+    register(gymnasium.wrappers.FlattenObservation)
     gin.external_configurable(common.element_wise_huber_loss, "huber_loss", "pe_agents")
     gin.external_configurable(common.element_wise_squared_loss, "squared_loss", "pe_agents")

@@ -1,25 +1,23 @@
 """The contract for algorithms, and TF-Agents networks, policies and agents."""
 
 from pe_agents.agents.algorithm import Algorithm, Setup
-from pe_agents.agents.backups import Losses, QuantileBackup, SampledBackup
+from pe_agents.agents.backups import Losses, SampledBackup
 from pe_agents.agents.dqn import ensemble_dqn
 from pe_agents.agents.ensemble import EnsembleAgent, Rules
 from pe_agents.agents.policies import (
-    CollectPolicy,
     EpsilonGreedyPolicy,
     EvaluationPolicy,
     Exploration,
     ExportablePolicy,
     SeededPolicy,
 )
-from pe_agents.agents.q_lambda import QLambdaAgent
+from pe_agents.agents.q_lambda_agent import QLambdaAgent
 from pe_agents.agents.q_network import QNetwork
 
 DEFAULT_ALGORITHM = ensemble_dqn
 
 __all__ = [
     "Algorithm",
-    "CollectPolicy",
     "EnsembleAgent",
     "EpsilonGreedyPolicy",
     "EvaluationPolicy",
@@ -28,7 +26,6 @@ __all__ = [
     "Losses",
     "QLambdaAgent",
     "QNetwork",
-    "QuantileBackup",
     "Rules",
     "SampledBackup",
     "SeededPolicy",

@@ -18,6 +18,7 @@ from pe_agents.replay import Prioritization, Replay
 
 # By name: variables, lists of them, generators, optimisers or other `tf.Module`s.
 State = Mapping[str, Any]
+Statistics = Mapping[str, tf.Tensor]  # Scalars of float32, whose means are logged.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,6 +66,7 @@ class Algorithm(abc.ABC):
         statistic_names: The keys of what `update` returns.
         is_traceable: Whether `observe` and `update` are TensorFlow alone, on one device, so
             that any run may compile them together with acting.
+        unread_settings: Gin parameters that mean nothing to it. A user's binding of one is refused.
     """
 
     network: keras.Model
@@ -72,13 +74,14 @@ class Algorithm(abc.ABC):
     replay: Replay | None = None
     statistic_names: Sequence[str] = ("loss",)
     is_traceable: bool = False
+    unread_settings: Sequence[str] = ()
 
     @abc.abstractmethod
     def observe(self, time_step: TimeStep, policy_step: PolicyStep, outcome: TimeStep) -> None:
         """Takes one step of each environment. A time limit's outcome is LAST with discount 1."""
 
     @abc.abstractmethod
-    def update(self) -> Mapping[str, tf.Tensor]:
+    def update(self) -> Statistics:
         """Learns, and returns float32 scalars, whose means are logged."""
 
     @abc.abstractmethod
@@ -100,14 +103,16 @@ class Algorithm(abc.ABC):
 
     def schedules(self) -> Mapping[str, float]:
         """The present value of whatever changes with time, for the logs."""
-        return {}
+        return self.collect_policy.schedules()
 
     def actor_state(self) -> list[tf.Variable]:
         """What remote actors are sent, so as to act and observe as this process would."""
-        return list(self.network.weights)
+        return [*self.network.weights, *self.collect_policy.step_counters()]
 
-    def count_remote_steps(self, steps: int) -> None:  # noqa: B027 - few need a clock.
+    def count_remote_steps(self, steps: int) -> None:
         """Tells the learner's copy of steps that its actors' copies have observed."""
+        for counter in self.collect_policy.step_counters():
+            counter.assign_add(steps)
 
 
 def hidden_state(name: str, network: keras.Model) -> State:

@@ -1,47 +1,42 @@
-"""The DQN algorithms that a gin file can pick: the ensemble, and TF-Agents' own."""
+"""DQN with any number of heads: Double, Bootstrapped, Voting and Optimal Swarm DQN."""
 
 import dataclasses
+import functools
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated
 
 import gin
 import numpy as np
 import tensorflow as tf
-from tf_agents.agents import DqnAgent, TFAgent
-from tf_agents.agents.dqn.dqn_agent import DdqnAgent
-from tf_agents.trajectories import TimeStep, Transition
+from tf_agents.trajectories import PolicyStep, TimeStep, Transition
 from tf_agents.typing import types
 
-from networks.ensembles import separately, with_priors
-from networks.quantiles import with_several_outputs, with_their_mean
+from networks.ensembles import NetworkFactory, separately, with_priors
 from pe_agents import limits
-from pe_agents.agents import optimization
-from pe_agents.agents.agent_algorithm import ReplayAlgorithm, Statistics
-from pe_agents.agents.algorithm import Algorithm, Setup, State, hidden_state
+from pe_agents.agents.algorithm import Algorithm, Setup, State, Statistics, hidden_state
 from pe_agents.agents.augmentation import Augmentation
-from pe_agents.agents.backups import Backup, SampledBackup
+from pe_agents.agents.backups import SampledBackup
+from pe_agents.agents.collect_policy import CollectPolicy
 from pe_agents.agents.ensemble import EnsembleAgent, Rules
-from pe_agents.agents.policies import CollectPolicy, EvaluationPolicy
+from pe_agents.agents.optimization import copy_before_use
+from pe_agents.agents.policies import EvaluationPolicy
 from pe_agents.agents.q_network import QNetwork
 from pe_agents.annotations import Amount, Range
 from pe_agents.envs.spaces import require_batch
 from pe_agents.errors import ConfigError
-from pe_agents.rules import Rule, greedy_actions, swarm_actions
+from pe_agents.replay import Replay, RingReplay, Sample
+from pe_agents.replay.backward import BackwardPasses
+from pe_agents.rules import Rule, swarm_actions
+from pe_agents.rules.priorities import importance_weights, priorities
 from pe_agents.runtime import seeds, xla
+from pe_agents.runtime.programs import Program
 
 
-@gin.configurable(module="pe_agents", denylist=["setup"])
-def ensemble_dqn(
-    setup: Setup,
-    num_heads: Annotated[int, Range(1, limits.HEADS)] = 5,
-    prior_scale: Amount = 0,
-    separate_networks: bool = False,
-    target_update_tau: Annotated[float, Range(1e-9, 1)] | None = 1.0,
-    augmentation: Callable[[], Augmentation] | None = None,
-    backward_batch_size: Annotated[int, Range(0, limits.BATCH_SIZE)] = 0,
-) -> Algorithm:
-    """An `EnsembleAgent` under the configured `Rules`.
+class DQN(Algorithm):
+    """Stores every step, and in each update learns from one batch of n-step transitions.
+
+    It acts and bootstraps by the configured `Rules`, and its loss is the configured backup.
 
     Args:
         num_heads: With one, it is Double DQN.
@@ -53,80 +48,93 @@ def ensemble_dqn(
         backward_batch_size: Above 0, each episode is also replayed as it ends, from its last step
             to its first, in batches of this size.
     """
-    rules = Rules()
-    if inspect.unwrap(rules.evaluation) is swarm_actions:
-        raise ConfigError(
-            "Rules.evaluation cannot be @swarm_actions: a cover needs the target network, which "
-            "a trained policy lacks. Bind @vote_actions, or @greedy_actions for the first head"
-        )
-    backup, network = setup.backup or SampledBackup(), setup.network
-    if quantiles := getattr(backup, "quantiles", 0):
-        network = with_several_outputs(network, quantiles)
-    if separate_networks:
-        network = separately(network)
-    if prior_scale:
-        network = with_priors(network, prior_scale)
-    if quantiles:
-        network = with_their_mean(network, quantiles)
-    agent = EnsembleAgent(
-        setup.time_step_spec,
-        setup.action_spec,
-        QNetwork(setup.time_step_spec.observation, setup.action_spec, network, num_heads),
-        setup.optimizer,
-        target_update_period=_updates_per_target_copy(setup) if target_update_tau else 1,
-        target_update_tau=target_update_tau,
-        rules=dataclasses.replace(rules, acting=_fused(rules.acting), target=_fused(rules.target)),
-        backup=backup,
-        exploration=setup.exploration,
-        seed=setup.seed,
-    )
-    algorithm = _EnsembleDqn(setup, agent, rules, backup, augmentation() if augmentation else None)
-    if backward_batch_size:
-        observation = setup.time_step_spec.observation
-        require_batch("ensemble_dqn.backward_batch_size", backward_batch_size, observation)
-        algorithm.replay_backwards(backward_batch_size)
-    return algorithm
-
-
-@gin.configurable(module="pe_agents", denylist=["setup"])
-def stock_dqn(setup: Setup, double: bool = False) -> Algorithm:
-    """TF-Agents' own `DqnAgent`, or with `double` its `DdqnAgent`."""
-    backup = setup.backup or SampledBackup()
-    if not isinstance(backup, SampledBackup) or backup.sum_over_batch:
-        raise ConfigError("stock_dqn supports only a SampledBackup without sum_over_batch")
-    return _StockDqn(setup, DdqnAgent if double else DqnAgent, backup)
-
-
-class _Dqn(ReplayAlgorithm):
-    """Learns from a replay of n-step transitions, with a target network."""
 
     collect_policy: CollectPolicy
+    replay: Replay
 
     def __init__(
-        self, setup: Setup, agent: TFAgent, policy: CollectPolicy, backup: Backup, rule: Rule
+        self,
+        setup: Setup,
+        num_heads: Annotated[int, Range(1, limits.HEADS)] = 5,
+        prior_scale: Amount = 0,
+        separate_networks: bool = False,
+        target_update_tau: Annotated[float, Range(1e-9, 1)] | None = 1.0,
+        augmentation: Callable[[], Augmentation] | None = None,
+        backward_batch_size: Annotated[int, Range(0, limits.BATCH_SIZE)] = 0,
     ) -> None:
-        """`rule` is for evaluation."""
-        replay = setup.make_replay(
-            info_spec=policy.info_spec,
-            n_step=backup.n_step,
-            gamma=backup.gamma,
+        self.setup, self.backup = setup, setup.backup or SampledBackup()
+        network = separately(setup.network) if separate_networks else setup.network
+        network = with_priors(network, prior_scale) if prior_scale else network
+        self._build_agent(network, num_heads, target_update_tau)
+        self.network = self.collect_policy.q_network.model
+        self._target = self.collect_policy.target_network.model
+        self._target_weights = [] if self._target is self.network else list(self._target.weights)
+
+        self.replay = setup.make_replay(
+            info_spec=self.collect_policy.info_spec,
+            n_step=self.backup.n_step,
+            gamma=self.backup.gamma,
             prioritization=setup.prioritization,
         )
-        super().__init__(setup, agent, policy.q_network.model, policy, replay)
-        has_target = policy.target_network is not policy.q_network
-        self._target_weights = list(policy.target_network.model.weights) * has_target
-        self._evaluation_rule = rule
+        is_ring = isinstance(self.replay, RingReplay)
+        shares_device = is_ring and self.replay.device == self.network.weights[0].device  # type: ignore[attr-defined]
+        self.is_traceable = shares_device and not setup.prefetch
+        self._next_sample: Sample | None = None
 
-    def state(self) -> State:
-        hidden = hidden_state("target_network", self.collect_policy.target_network.model)
-        return {**super().state(), "target_weights": self._target_weights, **hidden}
+        self._augment = augmentation() if augmentation else None
+        if self._augment:
+            self._augment.require_images(setup.time_step_spec.observation)
+            self._parts["augmentation_rng"] = seeds.generator(setup.seed, "augmentation")
+        self._backward = self._backward_passes(backward_batch_size) if backward_batch_size else None
 
-    def start_from(self, weights: Sequence[np.ndarray]) -> None:
-        super().start_from(weights)
-        self.collect_policy.target_network.model.set_weights(weights)
+    def observe(self, time_step: TimeStep, policy_step: PolicyStep, outcome: TimeStep) -> None:
+        self.replay.add(time_step, policy_step, outcome)
+        if self._backward:
+            self._backward.note(outcome.step_type)
 
-    def actor_state(self) -> list[tf.Variable]:
-        return [*super().actor_state(), *self._target_weights]
+    def update(self) -> Statistics:
+        if tf.inside_function():
+            copy_before_use(self.setup.optimizer, self.network.trainable_weights)
+        if self._backward:
+            self._backward.replay_pending()
+        batch, keys, probabilities = self._next_sample or self.replay.sample_with_keys()
+        statistics, new_priorities = self.learn(batch, probabilities)
+        if self.setup.prioritization:
+            self.replay.update_priorities(keys, new_priorities)
+        if self.setup.prefetch:  # No thread: a GPU's call returns before its work is done.
+            self._next_sample = tf.nest.map_structure(tf.identity, self.replay.sample_with_keys())
+        return statistics
+
+    def _learn(self, batch: Transition, probabilities: tf.Tensor) -> tuple[Statistics, tf.Tensor]:
+        """One optimiser step. With the `probabilities` of a prioritised batch, new priorities."""
+        if self._augment:
+            batch = self._augment(batch, self._parts["augmentation_rng"])
+        if not tf.is_tensor(probabilities):
+            return self._train(batch, None)[0], ()
+        prioritization = self.setup.prioritization
+        assert prioritization
+        beta = prioritization.importance_exponent(self.collect_policy.env_steps)
+        statistics, td_errors = self._train(batch, importance_weights(probabilities, beta))
+        return statistics, priorities(td_errors, prioritization.min_priority)
+
+    @functools.cached_property
+    def learn(self) -> Program:
+        """`_learn`, traced on first use, which a run that is only evaluated never makes."""
+        size, uses_xla = self.setup.batch_size, self.setup.uses_xla(self.network)
+        batch = self.replay.layout.transition_spec(size)
+        probabilities = tf.TensorSpec([size]) if self.setup.prioritization else ()
+        return Program(self._learn, batch, probabilities, jit_compile=uses_xla)
+
+    @property
+    def statistic_names(self) -> Sequence[str]:  # type: ignore[override]
+        return tuple(self.learn.outputs[0])
+
+    def schedules(self) -> Mapping[str, float]:
+        schedules = dict(super().schedules())
+        if prioritization := self.setup.prioritization:
+            beta = prioritization.importance_exponent(self.collect_policy.env_steps)
+            schedules["importance_exponent"] = float(beta)
+        return schedules
 
     def policy(
         self, time_step_spec: TimeStep, action_spec: types.BoundedTensorSpec, epsilon: float
@@ -134,88 +142,77 @@ class _Dqn(ReplayAlgorithm):
         q_network, rule = self.collect_policy.q_network, self._evaluation_rule
         return EvaluationPolicy(time_step_spec, action_spec, q_network, rule, epsilon)
 
-
-class _EnsembleDqn(_Dqn):
-    def __init__(
-        self,
-        setup: Setup,
-        agent: EnsembleAgent,
-        rules: Rules,
-        backup: Backup,
-        augmentation: Augmentation | None,
-    ) -> None:
-        super().__init__(setup, agent, agent.collect_policy, backup, rules.evaluation)
-        self._parts = {"backup": backup} | {f"{use}_rule": x for use, x in vars(rules).items()}
-        self._augment = augmentation
-        if augmentation:
-            augmentation.require_images(setup.time_step_spec.observation)
-            self._parts["augmentation_rng"] = seeds.generator(setup.seed, "augmentation")
-
-    def train(self, batch: Transition, weights: tf.Tensor | None) -> tuple[Statistics, tf.Tensor]:
-        if self._augment:
-            batch = self._augment(batch, self._parts["augmentation_rng"])
-        return self.agent.train_with_errors(batch, weights)
-
     def state(self) -> State:
-        # A user's backup or rule may have variables.
-        storable = (tf.Module, tf.random.Generator)
-        modules = {name: x for name, x in self._parts.items() if isinstance(x, storable)}
-        return {**super().state(), **modules}
+        storable = (tf.Module, tf.random.Generator)  # A user's backup or rule may have variables.
+        return {
+            "optimizer": self.setup.optimizer,
+            "updates": self.agent.train_step_counter,
+            "target_weights": self._target_weights,
+            **hidden_state("target_network", self._target),
+            **self.collect_policy.named_state(),
+            **self._priority_state(),
+            **({"backward_passes": self._backward.variables} if self._backward else {}),
+            **{name: x for name, x in self._parts.items() if isinstance(x, storable)},
+        }
 
+    def actor_state(self) -> list[tf.Variable]:
+        return [*super().actor_state(), *self._target_weights, *self._priority_state().values()]
 
-class _StockDqn(_Dqn):
-    def __init__(self, setup: Setup, kind: type[DqnAgent], backup: SampledBackup) -> None:
-        specs = (setup.time_step_spec, setup.action_spec)
-        online, target = (QNetwork(specs[0].observation, specs[1], setup.network) for _ in range(2))
-        optimization.build(setup.optimizer, online.model.trainable_weights)
-        agent = kind(
-            *specs,
-            q_network=online,
-            target_q_network=target,
-            optimizer=setup.optimizer,
-            epsilon_greedy=setup.exploration.final_epsilon,
-            n_step_update=backup.n_step,
-            gamma=backup.gamma,
-            td_errors_loss_fn=backup.td_loss,
-            target_update_period=_updates_per_target_copy(setup),
-            train_step_counter=optimization.update_counter(),
+    def start_from(self, weights: Sequence[np.ndarray]) -> None:
+        super().start_from(weights)
+        self._target.set_weights(weights)
+
+    def _build_agent(self, network: NetworkFactory, num_heads: int, tau: float | None) -> None:
+        setup, rules = self.setup, Rules()
+        if inspect.unwrap(rules.evaluation) is swarm_actions:
+            raise ConfigError(
+                "Rules.evaluation cannot be @swarm_actions: a cover needs the target network, "
+                "which a trained policy lacks. Bind @vote_actions, or @greedy_actions for the "
+                "first head"
+            )
+        self.agent = EnsembleAgent(
+            setup.time_step_spec,
+            setup.action_spec,
+            QNetwork(setup.time_step_spec.observation, setup.action_spec, network, num_heads),
+            setup.optimizer,
+            target_update_period=self._updates_per_target_period() if tau else 1,
+            target_update_tau=tau,
+            rules=dataclasses.replace(
+                rules, acting=_fused(rules.acting), target=_fused(rules.target)
+            ),
+            backup=self.backup,
+            exploration=setup.exploration,
+            seed=setup.seed,
         )
-        agent.initialize()
-        # The agent's own ε-greedy policy draws from state that no checkpoint holds.
-        policy = CollectPolicy(
-            *specs, online, target, greedy_actions, setup.exploration, setup.seed
-        )
-        super().__init__(setup, agent, policy, backup, greedy_actions)
+        self.collect_policy, self._train = self.agent.collect_policy, self.agent.learn
+        self._evaluation_rule = rules.evaluation
+        self._parts = {"backup": self.backup} | {f"{use}_rule": x for use, x in vars(rules).items()}
 
-    def train(self, batch: Transition, weights: tf.Tensor | None) -> tuple[Statistics, tf.Tensor]:
-        loss, extra = self.agent.train(batch, weights)
-        return {"loss": loss}, extra.td_error
+    def _updates_per_target_period(self) -> int:
+        period, every = self.setup.target_period_steps, self.setup.update_every_steps
+        if period % every:
+            raise ConfigError(
+                f"Schedule.target_period_steps ({period}) must be a multiple "
+                f"of Schedule.update_every_steps ({every}) for a DQN"
+            )
+        return period // every
 
-    def update(self) -> Statistics:
-        try:
-            return super().update()
-        except tf.errors.InvalidArgumentError as error:
-            if "inf or nan" not in error.message:  # The agent's own check, which XLA drops.
-                raise
-            return {"loss": tf.constant(float("nan"))}
+    def _backward_passes(self, batch_size: int) -> BackwardPasses:
+        if not isinstance(self.replay, RingReplay):
+            raise ConfigError("replaying episodes backwards needs Experiment.replay=@RingReplay")
+        observation = self.setup.time_step_spec.observation
+        require_batch("ensemble_dqn.backward_batch_size", batch_size, observation)
+        uses_xla = self.setup.uses_xla(self.network)
+        learn = tf.function(lambda x: self._learn(x, ()), autograph=False, jit_compile=uses_xla)
+        return BackwardPasses(self.replay, batch_size, learn)
 
-    def state(self) -> State:
-        # TF-Agents counts towards the next target copy apart from its updates.
-        return {**super().state(), "target_timer": self.agent._update_target}
+    def _priority_state(self) -> dict[str, tf.Variable]:
+        return {"max_priority": self.replay.max_priority} if self.setup.prioritization else {}
+
+
+ensemble_dqn = gin.external_configurable(DQN, "ensemble_dqn", "pe_agents", denylist=["setup"])
 
 
 def _fused(rule: Rule) -> Rule:
     """The cover is hundreds of small operations. A user's rule may not compile."""
-    if inspect.unwrap(rule) is swarm_actions:
-        return xla.compiled(rule)
-    return rule
-
-
-def _updates_per_target_copy(setup: Setup) -> int:
-    updates, remainder = divmod(setup.target_period_steps, setup.update_every_steps)
-    if remainder:
-        raise ConfigError(
-            f"Schedule.target_period_steps ({setup.target_period_steps}) must be a multiple "
-            f"of Schedule.update_every_steps ({setup.update_every_steps}) for a DQN"
-        )
-    return updates
+    return xla.compiled(rule) if inspect.unwrap(rule) is swarm_actions else rule

@@ -1,19 +1,22 @@
 """The multi-head agent behind Double, Bootstrapped, Voting and Optimal Swarm DQN."""
 
 import dataclasses
+from typing import Annotated
 
 import gin
 import tensorflow as tf
 from tf_agents.agents import data_converter, tf_agent
-from tf_agents.trajectories import TimeStep
+from tf_agents.trajectories import TimeStep, Transition
 from tf_agents.typing import types
 
-from pe_agents.agents.backups import Backup, SampledBackup
+from pe_agents.agents.algorithm import Statistics
+from pe_agents.agents.backups import Backup, Losses, SampledBackup
+from pe_agents.agents.collect_policy import CollectPolicy
 from pe_agents.agents.optimization import Optimizer, fused_step, update_counter
-from pe_agents.agents.policies import CollectPolicy, EvaluationPolicy, Exploration
+from pe_agents.agents.policies import EvaluationPolicy, Exploration
 from pe_agents.agents.q_network import QNetwork
-from pe_agents.annotations import checked
-from pe_agents.errors import ConfigError, require_integer, require_number
+from pe_agents.annotations import Count, Range, checked
+from pe_agents.errors import ConfigError
 from pe_agents.rules import Rule, StatefulRule, swarm_actions, vote_actions
 from pe_agents.rules.actions import agreement_statistics
 from pe_agents.rules.losses import mean_error_of_heads
@@ -48,23 +51,23 @@ _RULES, _BACKUP, _EXPLORATION = Rules(), SampledBackup(), Exploration()
 _agreement_statistics = xla.compiled(agreement_statistics)
 
 
+@checked
 class EnsembleAgent(tf_agent.TFAgent):
     """K Q-heads that share a replay, each learning from the transitions of its mask.
 
     `train` takes a `Trajectory` of `n_step + 1` steps or a `Transition`. The loss is the
-    sum of the heads' losses. With several heads, `LossInfo.extra` holds
-    `head_disagreement`, `cover_size` and `cover_override_rate` at the next states.
+    sum of the heads' losses. `LossInfo.extra` holds what a run logs, such as `cover_size`.
     """
 
     def __init__(
         self,
         time_step_spec: TimeStep,
-        action_spec: types.BoundedTensorSpec,
+        action_spec: tf.TensorSpec,
         q_network: QNetwork,
         optimizer: Optimizer,
         *,
-        target_update_period: int,
-        target_update_tau: float | None = 1.0,
+        target_update_period: Count,
+        target_update_tau: Annotated[float, Range(1e-9, 1)] | None = 1.0,
         rules: Rules | None = None,
         backup: Backup | None = None,
         exploration: Exploration | None = None,
@@ -74,9 +77,6 @@ class EnsembleAgent(tf_agent.TFAgent):
         way to the online one, as in TF-Agents. With a `tau` of None there is no target network.
         """
         tf.Module.__init__(self, name="ensemble_agent")
-        require_integer("target_update_period", target_update_period)
-        if target_update_tau is not None:
-            require_number("target_update_tau", target_update_tau, 1e-9, 1)
         self.q_network = q_network
         self._tau = target_update_tau
         self.target_network = q_network.copy(name="target_network") if self._tau else q_network
@@ -106,50 +106,25 @@ class EnsembleAgent(tf_agent.TFAgent):
         self._descend = fused_step(optimizer, q_network.model.trainable_weights)
         self.initialize()
 
-    def train_with_errors(
-        self, experience: types.NestedTensor, weights: tf.Tensor | None = None
-    ) -> tuple[dict[str, tf.Tensor], tf.Tensor]:
-        """`train`, giving all that a run logs and each transition's mean |TD error|."""
-        with tf.GradientTape() as tape:
-            (loss, agreement), td_errors, next_q = self._loss_and_errors(experience, weights)
-        statistics = {"loss": loss, **agreement, "mean_q": mean_best_value(next_q)}
-        return statistics | {"gradient_norm": self._step(loss, tape)}, td_errors
-
-    def _initialize(self) -> None:
+    def learn(
+        self, transition: Transition, weights: tf.Tensor | None = None
+    ) -> tuple[Statistics, tf.Tensor]:
+        """One optimiser step. Gives all that a run logs, and each transition's mean |TD error|."""
         online, target = self.q_network.model, self.target_network.model
-        for source, copy in zip(online.weights, target.weights, strict=True):
-            copy.assign(source)
-
-    def _loss(
-        self, experience: types.NestedTensor, weights: tf.Tensor | None, training: bool = False
-    ) -> tf_agent.LossInfo:
-        return self._loss_and_errors(experience, weights)[0]
-
-    def _train(
-        self, experience: types.NestedTensor, weights: tf.Tensor | None
-    ) -> tf_agent.LossInfo:
         with tf.GradientTape() as tape:
-            loss_info = self._loss(experience, weights, training=True)
-        self._step(loss_info.loss, tape)
-        return loss_info
-
-    def _step(self, loss: tf.Tensor, tape: tf.GradientTape) -> tf.Tensor:
-        gradient_norm = self._descend(loss, tape)
+            losses = self._backup(transition, online, target, self._rules.target)
+            statistics, td_errors = self._summed(losses, transition, weights)
+        gradient_norm = self._descend(statistics["loss"], tape)
         updates = self.train_step_counter.assign_add(1)
-        online, target = self.q_network.model, self.target_network.model
         if self._tau:
             is_due = updates % self._target_update_period == 0
             xla.move_if(is_due, target.weights, online.weights, self._tau)
-        return gradient_norm
+        return {**statistics, "gradient_norm": gradient_norm}, td_errors
 
-    def _loss_and_errors(
-        self, experience: types.NestedTensor, weights: tf.Tensor | None
-    ) -> tuple[tf_agent.LossInfo, tf.Tensor, tf.Tensor]:
-        """And the next states' Q-values."""
-        transition = self._as_transition(experience)
-        losses = self._backup(
-            transition, self.q_network.model, self.target_network.model, self._rules.target
-        )
+    def _summed(
+        self, losses: Losses, transition: Transition, weights: tf.Tensor | None
+    ) -> tuple[Statistics, tf.Tensor]:
+        """Over the heads that learn from each transition, and over the batch."""
         self.collect_policy.watch(self._rules.target, losses.next_q, losses.next_actions)
         # In a Trajectory, the step from one episode to the next is no transition.
         learns = transition.action_step.info & ~transition.time_step.is_last()[:, None]
@@ -157,11 +132,31 @@ class EnsembleAgent(tf_agent.TFAgent):
         if weights is not None:
             per_example *= weights
         reduce = tf.reduce_sum if self._backup.sum_over_batch else tf.reduce_mean
-        statistics = {}
+        statistics = {"loss": reduce(per_example) + sum(self.q_network.model.losses)}
         if self.q_network.num_heads > 1:
-            statistics = _agreement_statistics(losses.next_q, losses.next_actions)
-        loss = reduce(per_example) + sum(self.q_network.model.losses)
-        if (td_errors := getattr(losses, "td_errors", None)) is None:
-            td_errors = tf.sqrt(tf.abs(losses.per_head))
-        errors = mean_error_of_heads(td_errors, learns)
-        return tf_agent.LossInfo(loss, statistics), errors, losses.next_q
+            statistics |= _agreement_statistics(losses.next_q, losses.next_actions)
+        statistics["mean_q"] = mean_best_value(losses.next_q)
+        if taken := statistics.keys() & losses.metrics.keys():
+            raise ConfigError(f"a backup's metric cannot be called {min(taken)}: the logs have one")
+        errors = tf.sqrt(tf.abs(losses.per_head)) if losses.td_errors is None else losses.td_errors
+        return {**statistics, **losses.metrics}, mean_error_of_heads(errors, learns)
+
+    def _initialize(self) -> None:
+        online, target = self.q_network.model, self.target_network.model
+        for source, copy in zip(online.weights, target.weights, strict=True):
+            copy.assign(source)
+
+    def _train(
+        self, experience: types.NestedTensor, weights: tf.Tensor | None
+    ) -> tf_agent.LossInfo:
+        statistics, _ = self.learn(self._as_transition(experience), weights)
+        return tf_agent.LossInfo(statistics["loss"], statistics)
+
+    def _loss(
+        self, experience: types.NestedTensor, weights: tf.Tensor | None, training: bool = False
+    ) -> tf_agent.LossInfo:
+        transition = self._as_transition(experience)
+        networks = self.q_network.model, self.target_network.model
+        losses = self._backup(transition, *networks, self._rules.target)
+        statistics, _ = self._summed(losses, transition, weights)
+        return tf_agent.LossInfo(statistics["loss"], statistics)

@@ -2,13 +2,12 @@
 
 import abc
 import dataclasses
-from typing import Any, NamedTuple
+from typing import Any
 
 import gin
 import tensorflow as tf
 import tensorflow_probability as tfp
 from tf_agents.policies import tf_policy
-from tf_agents.specs import tensor_spec
 from tf_agents.trajectories import PolicyStep, TimeStep
 from tf_agents.typing import types
 
@@ -16,13 +15,13 @@ from pe_agents.agents.q_network import QNetwork
 from pe_agents.annotations import Count, Share, checked
 from pe_agents.envs import Masked
 from pe_agents.errors import ConfigError, RunError
-from pe_agents.rules import Rule, StatefulRule, vote_actions
+from pe_agents.rules import Rule, vote_actions
 from pe_agents.rules.selection import is_chosen, value_of
 from pe_agents.runs.folder import MASKED_SIGNATURE
-from pe_agents.runtime import seeds
-from pe_agents.runtime.programs import batched
+from pe_agents.runtime import clock, seeds
 
 Signatures = dict[str, tf.types.experimental.ConcreteFunction]
+_NO_EXTREMES = [tf.int64.min] * 2
 
 
 @gin.configurable(module="pe_agents")
@@ -32,7 +31,8 @@ class Exploration:
     """A linear ε schedule, and the bootstrap's masks.
 
     Attributes:
-        decay_steps: The environment steps from the initial ε to the final one.
+        decay_share: The share of the run in which ε goes from its initial value to its final one.
+        decay_steps: That time in environment steps instead, whatever the run's length.
         mask_probability: The chance that a head learns from a transition that another has played.
         max_repeats: Above 1, a DQN that explores keeps to its random action for up to this many
             steps: for at least n of them with chance 1/n (εz-greedy; Dabney et al. 2021).
@@ -40,12 +40,13 @@ class Exploration:
 
     initial_epsilon: Share = 1.0
     final_epsilon: Share = 0.01
-    decay_steps: Count = 10_000
+    decay_steps: Count | None = None
     mask_probability: Share = 0.5
-    max_repeats: Count = dataclasses.field(default=1, kw_only=True)
+    max_repeats: Count = 1
+    decay_share: Share = 0.1
 
     def epsilon(self, env_steps: tf.Tensor) -> tf.Tensor:
-        left = tf.maximum(1 - tf.cast(env_steps, tf.float32) / self.decay_steps, 0)
+        left = clock.share_left(env_steps, self.decay_steps, self.decay_share)
         return self.final_epsilon + left * (self.initial_epsilon - self.final_epsilon)
 
 
@@ -61,6 +62,14 @@ class SeededPolicy(tf_policy.TFPolicy):
 
     def reseed(self, seed: int) -> None:
         seeds.reseed(self.rng, seed, "policy")
+
+    def schedules(self) -> dict[str, float]:
+        """The present value of whatever changes with time."""
+        return {}
+
+    def step_counters(self) -> list[tf.Variable]:
+        """What counts environment steps, and so must count those of remote actors."""
+        return []
 
     def watch(self, rule: Rule, q_values: tf.Tensor, actions: tf.Tensor) -> None:
         """Counts the masked actions that a user's rule has picked: XLA would drop an assertion."""
@@ -90,6 +99,10 @@ class SeededPolicy(tf_policy.TFPolicy):
 class ExportablePolicy(SeededPolicy):
     """A policy that can be scored, and saved as a SavedModel."""
 
+    def only_action(self) -> int | None:
+        """The one that it has chosen in every state since `reseed`, though it had others."""
+        return None
+
     @abc.abstractmethod
     def signatures(self, first_action: int) -> Signatures:
         """What an export serves. The environment calls its action 0 `first_action`."""
@@ -117,6 +130,12 @@ class ExploringPolicy(SeededPolicy):
     def epsilon(self) -> tf.Tensor:
         return self._exploration.epsilon(self.env_steps)
 
+    def schedules(self) -> dict[str, float]:
+        return {"epsilon": float(self.epsilon())}
+
+    def step_counters(self) -> list[tf.Variable]:
+        return [self.env_steps]
+
     def named_state(self) -> dict[str, Any]:
         """Its part of an algorithm's `state`."""
         return {"env_steps": self.env_steps, "policy_rng": self.rng}
@@ -138,6 +157,16 @@ class EvaluationPolicy(ExportablePolicy):
         self.q_network = q_network
         self.rule = rule
         self._epsilon = epsilon
+        # The highest action chosen, and minus the lowest.
+        self._extremes = tf.Variable(_NO_EXTREMES, dtype=tf.int64, trainable=False)
+
+    def reseed(self, seed: int) -> None:
+        super().reseed(seed)
+        self._extremes.assign(_NO_EXTREMES)
+
+    def only_action(self) -> int | None:
+        highest, minus_lowest = self._extremes.numpy().tolist()
+        return highest if highest == -minus_lowest and self.action_spec.maximum else None
 
     def decide(self, observation: types.NestedTensor) -> tuple[tf.Tensor, tf.Tensor]:
         """The action `[batch]`, free of any randomness, and the Q-values behind it."""
@@ -183,6 +212,8 @@ class EvaluationPolicy(ExportablePolicy):
     def _action(self, time_step: TimeStep, policy_state: Any, seed: Any = None) -> PolicyStep:
         action, q_values = self.decide(time_step.observation)
         self.watch(self.rule, q_values[:, :1], action[:, None])
+        extremes = tf.reduce_max(tf.cast(tf.stack([action, -action]), tf.int64), axis=1)
+        self._extremes.assign(tf.maximum(self._extremes, extremes))
         if tf.is_tensor(self._epsilon) or self._epsilon:
             action = self._explore(q_values, is_chosen(action, q_values), self._epsilon)
         action = tf.cast(action, self.action_spec.dtype)
@@ -215,110 +246,3 @@ class EpsilonGreedyPolicy(ExploringPolicy):
         action = self._explore(q_values, is_best, self.epsilon())
         self.env_steps.assign_add(tf.size(action, tf.int64))
         return PolicyStep(action, policy_state)
-
-
-class Repetition(NamedTuple):
-    """An environment's last action, and how many more times εz-greedy will play it."""
-
-    action: types.SpecTensorOrArray
-    steps_left: types.SpecTensorOrArray
-
-
-class CollectPolicy(ExploringPolicy):
-    """ε-greedy around the action that `rule` gives the acting head.
-
-    The policy state is each environment's acting head, drawn anew at an episode's first
-    step, and then a `StatefulRule`'s own. With `Exploration.max_repeats`, all that is paired with
-    a `Repetition`. The info is the transition's mask: the heads that may learn from it.
-    """
-
-    _can_repeat = True
-
-    def __init__(
-        self,
-        time_step_spec: TimeStep,
-        action_spec: types.TensorSpec,
-        q_network: QNetwork,
-        target_network: QNetwork,
-        rule: Rule,
-        exploration: Exploration,
-        seed: int = 0,
-    ) -> None:
-        self._num_heads = q_network.num_heads
-        state_spec = tensor_spec.BoundedTensorSpec(
-            [], tf.int64, 0, self._num_heads - 1, "acting_head"
-        )
-        if isinstance(rule, StatefulRule):
-            self._rule_spec = rule.state_spec(self._num_heads, int(action_spec.maximum) + 1)
-            state_spec = state_spec, self._rule_spec
-        if exploration.max_repeats > 1:
-            state_spec = state_spec, Repetition(*[tf.TensorSpec([], tf.int64)] * 2)
-        super().__init__(
-            time_step_spec,
-            action_spec,
-            exploration,
-            seed,
-            policy_state_spec=state_spec,
-            info_spec=tf.TensorSpec([self._num_heads], tf.bool, "head_mask"),
-        )
-        self.q_network = q_network
-        self.target_network = target_network
-        self._rule = rule
-
-    def _get_initial_state(self, batch_size: types.Int | None) -> types.NestedTensor:
-        # TFPolicy.action takes a row from here wherever an episode begins.
-        shape = [] if batch_size is None else [batch_size]
-        head = tf.zeros(shape, tf.int64)
-        if self._num_heads > 1:
-            head = self.rng.uniform(shape, 0, self._num_heads, tf.int64)
-        state = head
-        if isinstance(self._rule, StatefulRule):
-            spec = self._rule_spec
-            if batch_size is not None:
-                spec = batched(spec, tf.get_static_value(batch_size))
-            state = head, self._rule.initial_state(spec, self.rng)
-        if self._exploration.max_repeats > 1:
-            state = state, Repetition(tf.zeros_like(head), tf.zeros_like(head))
-        return state
-
-    def _action(self, time_step: TimeStep, policy_state: Any, seed: Any = None) -> PolicyStep:
-        repetition = None
-        if self._exploration.max_repeats > 1:
-            policy_state, repetition = policy_state
-        q_values = target_q = self.q_network.model(time_step.observation)
-        if self.target_network is not self.q_network:
-            target_q = self.target_network.model(time_step.observation)
-        if isinstance(self._rule, StatefulRule):
-            head, state = policy_state
-            actions, state = self._rule.act(q_values, target_q, state, self.rng)
-            policy_state = head, state
-        else:
-            head, actions = policy_state, self._rule(q_values, target_q)
-        self.watch(self._rule, q_values, actions)
-        chosen_q = value_of(q_values, value_of(actions, head)[:, None])
-        tied = tf.reduce_all(q_values == chosen_q[..., None], axis=1)  # No head tells them apart.
-        if repetition is None:
-            action = self._explore(q_values, tied, self.epsilon())
-        else:
-            action, repetition = self._explore_in_runs(q_values, tied, repetition)
-            policy_state = policy_state, repetition
-        self.env_steps.assign_add(tf.size(action, tf.int64))
-
-        mask = tf.one_hot(head, self._num_heads, True, False)
-        if self._num_heads > 1:
-            mask |= self.rng.uniform(tf.shape(mask)) < self._exploration.mask_probability
-        return PolicyStep(action, policy_state, mask)
-
-    def _explore_in_runs(
-        self, q_values: tf.Tensor, usual: tf.Tensor, repetition: Repetition
-    ) -> tuple[tf.Tensor, Repetition]:
-        """As `_explore`, but a random action goes on for a while, unless it becomes masked."""
-        is_playable = value_of(q_values[:, 0], repetition.action) > float("-inf")
-        goes_on = (repetition.steps_left > 0) & is_playable
-        chance, rarity = tf.unstack(self.rng.uniform([2, tf.shape(usual)[0]]))
-        starts = ~goes_on & (chance < self.epsilon())
-        usual = tf.where(goes_on[:, None], is_chosen(repetition.action, usual), usual)
-        action = self._explore(q_values, usual, tf.cast(starts[:, None], tf.float32))
-        length = tf.cast(tf.minimum(1 / (1 - rarity), self._exploration.max_repeats), tf.int64)
-        steps = tf.where(starts, length, tf.where(goes_on, repetition.steps_left, 1))
-        return action, Repetition(tf.cast(action, tf.int64), steps - 1)

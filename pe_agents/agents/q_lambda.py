@@ -1,201 +1,89 @@
 """Replay-free Q(λ) with no target network: PQN (Gallici et al. 2024)."""
 
 import functools
-from collections.abc import Callable
 
 import gin
-import tensorflow as tf
-from tf_agents.agents import data_converter, tf_agent
 from tf_agents.trajectories import PolicyStep, TimeStep
 from tf_agents.typing import types
 from tf_agents.utils import common
 
-from pe_agents.agents.agent_algorithm import AgentAlgorithm, Statistics
-from pe_agents.agents.algorithm import Algorithm, Setup, State
-from pe_agents.agents.optimization import Optimizer, fused_step, update_counter
-from pe_agents.agents.policies import EpsilonGreedyPolicy, EvaluationPolicy, Exploration
+from pe_agents.agents.algorithm import Algorithm, Setup, State, Statistics
+from pe_agents.agents.policies import EpsilonGreedyPolicy, EvaluationPolicy
+from pe_agents.agents.q_lambda_agent import ElementwiseLoss, QLambdaAgent
 from pe_agents.agents.q_network import QNetwork
 from pe_agents.agents.rollout_buffer import RolloutBuffer
-from pe_agents.annotations import Count, Share, checked
+from pe_agents.annotations import Count, Share
 from pe_agents.envs.spaces import require_batch
 from pe_agents.errors import ConfigError
-from pe_agents.rules import greedy_actions, lambda_returns
-from pe_agents.rules.selection import mean_best_value, value_of
-from pe_agents.runtime import seeds
+from pe_agents.rules import greedy_actions
 from pe_agents.runtime.programs import Program
 
-ElementwiseLoss = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
 
+@gin.register("q_lambda", module="pe_agents", denylist=["setup"])
+class QLambda(Algorithm):
+    """Plays ε-greedily for `Schedule.update_every_steps`, and then learns from that rollout.
 
-@checked
-class QLambdaAgent(tf_agent.TFAgent):
-    """Fits one Q-head to the λ-returns of its own latest steps.
-
-    `train` takes a `Trajectory` or a `Transition` of `[batch, time]` consecutive steps. It
-    computes their returns once, and then makes `epochs` passes in shuffled minibatches of
-    at least `batch_size`. The loss is the mean over those optimiser steps. With no target
-    network, it is layer normalisation that keeps learning stable.
+    Args:
+        epochs: The passes over each rollout, in minibatches of `Schedule.batch_size`.
+        gamma: The discount of one step.
+        lambda_: 0 bootstraps after one step, and 1 only at the rollout's end.
+        td_loss: `(targets, predictions) -> losses`, element by element.
     """
+
+    collect_policy: EpsilonGreedyPolicy
+    is_traceable = True
+    unread_settings = (
+        "Exploration.mask_probability",
+        "Schedule.target_period_steps",
+        "multi_head_network.quantiles",
+    )
 
     def __init__(
         self,
-        time_step_spec: TimeStep,
-        action_spec: tf.TensorSpec,
-        q_network: QNetwork,
-        optimizer: Optimizer,
-        *,
-        exploration: Exploration,
-        batch_size: Count,
+        setup: Setup,
         epochs: Count = 2,
         gamma: Share = 0.99,
         lambda_: Share = 0.65,
         td_loss: ElementwiseLoss = common.element_wise_squared_loss,
-        seed: int = 0,
     ) -> None:
-        tf.Module.__init__(self, name="q_lambda_agent")
-        if q_network.num_heads != 1:
-            raise ConfigError(f"Q(λ) learns one head, not {q_network.num_heads}")
-        self.q_network = q_network
-        self.optimizer = optimizer
-        self.rng = seeds.generator(seed, "minibatches")
-        self._batch_size, self._epochs = batch_size, epochs
-        self._gamma, self._lambda, self._td_loss = gamma, lambda_, td_loss
-
-        specs = (time_step_spec, action_spec)
-        super().__init__(
-            *specs,
-            policy=EvaluationPolicy(*specs, q_network, greedy_actions, seed=seed + 1),
-            collect_policy=EpsilonGreedyPolicy(*specs, q_network, exploration, seed),
-            train_sequence_length=None,
-            train_step_counter=update_counter(),
+        _require_whole_rollouts(setup)
+        if setup.backup is not None:
+            raise ConfigError("q_lambda has a backup of its own: bind Experiment.backup=None")
+        self.setup = setup
+        self.agent = QLambdaAgent(
+            setup.time_step_spec,
+            setup.action_spec,
+            QNetwork(setup.time_step_spec.observation, setup.action_spec, setup.network, 1),
+            setup.optimizer,
+            exploration=setup.exploration,
+            batch_size=setup.batch_size,
+            epochs=epochs,
+            gamma=gamma,
+            lambda_=lambda_,
+            td_loss=td_loss,
+            seed=setup.seed,
         )
-        self._as_transition = data_converter.AsTransition(self.data_context)
-        self._descend = fused_step(optimizer, q_network.model.trainable_weights)
-
-    def _loss(
-        self, experience: types.NestedTensor, weights: tf.Tensor | None, training: bool = False
-    ) -> tf_agent.LossInfo:
-        examples, _ = self._examples(experience, weights)
-        return tf_agent.LossInfo(self._regression_loss(*examples), ())
-
-    def _train(
-        self, experience: types.NestedTensor, weights: tf.Tensor | None
-    ) -> tf_agent.LossInfo:
-        examples, next_q = self._examples(experience, weights)
-        minibatches = self._minibatches(tf.size(examples[-1]))
-
-        def step(totals: tf.Tensor, indices: tf.Tensor) -> tf.Tensor:
-            minibatch = tf.nest.map_structure(lambda x: tf.gather(x, indices), examples)
-            with tf.GradientTape() as tape:
-                loss = self._regression_loss(*minibatch)
-            return totals + tf.stack([loss, self._descend(loss, tape)])
-
-        totals = tf.foldl(step, minibatches, tf.zeros([2]), parallel_iterations=1)
-        loss, gradient_norm = tf.unstack(totals / tf.cast(tf.shape(minibatches)[0], tf.float32))
-        self.train_step_counter.assign_add(1)
-        statistics = {"mean_q": mean_best_value(next_q), "gradient_norm": gradient_norm}
-        return tf_agent.LossInfo(loss, statistics)
-
-    def _examples(self, experience: types.NestedTensor, weights: tf.Tensor | None) -> tuple:
-        """Each step's observation, action, return and weight along one axis, and the next Q."""
-        time_step, policy_step, outcome = self._as_transition(experience)
-        next_q = self.q_network.model(tf.nest.map_structure(_merge_time, outcome.observation))
-        next_values = tf.reshape(tf.reduce_max(next_q[:, 0], axis=-1), tf.shape(outcome.reward))
-        returns = lambda_returns(
-            outcome.reward,
-            self._gamma * outcome.discount,
-            next_values,
-            time_step.is_mid(),
-            self._lambda,
-        )
-        # In a Trajectory, the step from one episode to the next is no transition.
-        counts = tf.cast(~time_step.is_last(), tf.float32)
-        if weights is not None:
-            counts *= tf.reshape(weights, [tf.shape(counts)[0], -1])
-        examples = (time_step.observation, policy_step.action, returns, counts)
-        return tf.nest.map_structure(_merge_time, examples), next_q
-
-    def _regression_loss(
-        self,
-        observation: types.NestedTensor,
-        action: tf.Tensor,
-        returns: tf.Tensor,
-        weights: tf.Tensor,
-    ) -> tf.Tensor:
-        model = self.q_network.model
-        predictions = value_of(model(observation, training=True)[:, 0], action)
-        errors = self._td_loss(*(tf.where(weights > 0, x, 0) for x in (returns, predictions)))
-        return tf.reduce_mean(weights * errors) + sum(model.losses)
-
-    def _minibatches(self, size: tf.Tensor) -> tf.Tensor:
-        """`[optimiser steps, examples]` indices. Each epoch leaves any remainder out."""
-        count = tf.maximum(size // self._batch_size, 1)
-        order = tf.argsort(self.rng.uniform([self._epochs, size]), stable=True)
-        return tf.reshape(order[:, : size - size % count], [self._epochs * count, size // count])
-
-
-def _merge_time(x: tf.Tensor) -> tf.Tensor:
-    return tf.reshape(x, [-1, *x.shape[2:]])
-
-
-@gin.register(module="pe_agents", denylist=["setup"])
-def q_lambda(
-    setup: Setup,
-    epochs: Count = 2,
-    gamma: Share = 0.99,
-    lambda_: Share = 0.65,
-    td_loss: ElementwiseLoss = common.element_wise_squared_loss,
-) -> Algorithm:
-    """A `QLambdaAgent`. Each update learns from the `Schedule.update_every_steps` before it."""
-    steps = setup.update_every_steps
-    for name, part in (
-        ("Experiment.num_envs", setup.num_envs),
-        ("Schedule.batch_size", setup.batch_size),
-    ):
-        if steps % part:
-            raise ConfigError(
-                f"q_lambda learns from rollouts of Schedule.update_every_steps ({steps}), "
-                f"which must be a multiple of {name} ({part})"
-            )
-    require_batch("Schedule.update_every_steps", steps, setup.time_step_spec.observation)
-    if setup.backup is not None:
-        raise ConfigError("q_lambda has a backup of its own: bind Experiment.backup=None")
-    agent = QLambdaAgent(
-        setup.time_step_spec,
-        setup.action_spec,
-        QNetwork(setup.time_step_spec.observation, setup.action_spec, setup.network, num_heads=1),
-        setup.optimizer,
-        exploration=setup.exploration,
-        batch_size=setup.batch_size,
-        epochs=epochs,
-        gamma=gamma,
-        lambda_=lambda_,
-        td_loss=td_loss,
-        seed=setup.seed,
-    )
-    return _QLambda(setup, agent)
-
-
-class _QLambda(AgentAlgorithm):
-    is_traceable = True
-
-    def __init__(self, setup: Setup, agent: QLambdaAgent) -> None:
-        super().__init__(setup, agent, agent.q_network.model, agent.collect_policy)
-        length = setup.update_every_steps // setup.num_envs
-        self._rollout = RolloutBuffer(agent.data_context.transition_spec, setup.num_envs, length)
+        self.network, self.collect_policy = self.agent.q_network.model, self.agent.collect_policy
+        spec, length = self.agent.data_context.transition_spec, setup.update_every_steps
+        self._rollout = RolloutBuffer(spec, setup.num_envs, length // setup.num_envs)
 
     def observe(self, time_step: TimeStep, policy_step: PolicyStep, outcome: TimeStep) -> None:
         self._rollout.add(time_step, policy_step, outcome)
 
     def update(self) -> Statistics:
-        return self._learn()
+        return self.learn()
+
+    def _learn(self) -> Statistics:
+        return self.agent.learn(self._rollout.transitions())
+
+    @functools.cached_property
+    def learn(self) -> Program:
+        """`_learn`, traced on first use, which a run that is only evaluated never makes."""
+        return Program(self._learn, jit_compile=self.setup.uses_xla(self.network))
 
     @property
     def statistic_names(self) -> tuple[str, ...]:  # type: ignore[override]
-        return tuple(self._learn.outputs)
-
-    def state(self) -> State:
-        return {**super().state(), "agent_rng": self.agent.rng, "rollout": self._rollout.variables}
+        return tuple(self.learn.outputs)
 
     def policy(
         self, time_step_spec: TimeStep, action_spec: types.BoundedTensorSpec, epsilon: float
@@ -203,12 +91,23 @@ class _QLambda(AgentAlgorithm):
         q_network = self.agent.q_network
         return EvaluationPolicy(time_step_spec, action_spec, q_network, greedy_actions, epsilon)
 
-    @functools.cached_property
-    def _learn(self) -> Program:
-        """Traced on first use, which a run that is only evaluated never makes."""
+    def state(self) -> State:
+        return {
+            "optimizer": self.setup.optimizer,
+            "updates": self.agent.train_step_counter,
+            "agent_rng": self.agent.rng,
+            "rollout": self._rollout.variables,
+            **self.collect_policy.named_state(),
+        }
 
-        def learn() -> Statistics:
-            loss, statistics = self.agent.train(self._rollout.transitions())
-            return {"loss": loss, **statistics}
 
-        return Program(learn, jit_compile=self.setup.uses_xla(self.network))
+def _require_whole_rollouts(setup: Setup) -> None:
+    steps = setup.update_every_steps
+    parts = {"Experiment.num_envs": setup.num_envs, "Schedule.batch_size": setup.batch_size}
+    for name, part in parts.items():
+        if steps % part:
+            raise ConfigError(
+                f"q_lambda learns from rollouts of Schedule.update_every_steps ({steps}), "
+                f"which must be a multiple of {name} ({part})"
+            )
+    require_batch("Schedule.update_every_steps", steps, setup.time_step_spec.observation)

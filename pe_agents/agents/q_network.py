@@ -12,9 +12,11 @@ from tf_agents.typing import types
 
 from networks.ensembles import NetworkFactory
 from networks.masking import MaskActions
+from networks.quantiles import by_head
 from pe_agents import limits
+from pe_agents.annotations import Count, require
 from pe_agents.envs import Masked
-from pe_agents.errors import ConfigError, require_integer
+from pe_agents.errors import ConfigError
 
 
 class QNetwork(network.Network):
@@ -30,12 +32,11 @@ class QNetwork(network.Network):
         observation_spec: types.NestedTensorSpec,
         action_spec: types.BoundedTensorSpec,
         factory: NetworkFactory,
-        num_heads: int | None = None,
+        num_heads: Count | None = None,
         name: str = "q_network",
     ) -> None:
         super().__init__(observation_spec, name=name)
-        if num_heads is not None:
-            require_integer("num_heads", num_heads)
+        require("num_heads", num_heads, Count | None)
         if action_spec.shape.rank != 0 or action_spec.minimum != 0:
             raise ConfigError(f"actions must be scalars that count from 0, not {action_spec}")
         self._has_head_axis = num_heads is not None
@@ -50,21 +51,17 @@ class QNetwork(network.Network):
         with _within_the_weight_limit():
             # No trace of ours uses AutoGraph, so converting each layer would only cost time.
             build = tf.autograph.experimental.do_not_convert(lambda *x: factory(*x))
-            self.model = build(seen, num_actions, self.num_heads)
-        expected = tf.TensorShape([None, self.num_heads, num_actions])
-        if not expected.is_compatible_with(self.model.output.shape):
-            raise ConfigError(
-                f"the network must return [batch, heads, actions] = {expected}, "
-                f"not {self.model.output.shape}"
-            )
-        if self.model.output.dtype != tf.float32:
-            raise ConfigError(
-                f"the network must return float32, not {self.model.output.dtype.name}: "
-                "only a network with float32 last layers can use Experiment.mixed_precision"
-            )
-        self.unmasked_model = self.model
+            built = build(seen, num_actions, self.num_heads)
+        outputs = built.output if isinstance(built.output, dict) else {"q_values": built.output}
+        if "quantiles" in outputs:
+            outputs = outputs | by_head(outputs["quantiles"], self.num_heads)
+        _require_q_values(outputs, tf.TensorShape([None, self.num_heads, num_actions]))
+        self.model = self.unmasked_model = _q_model(built, built.input, outputs)
         if is_masked:
-            self.model = _with_mask(self.model, observation_spec.action_mask.dtype)
+            q_values, dtype = outputs["q_values"], observation_spec.action_mask.dtype
+            mask = keras.Input([q_values.shape[-1]], dtype=dtype)
+            masked = {"q_values": MaskActions(dtype="float32")([q_values, mask])}
+            self.model = _q_model(built, Masked(built.input, mask), outputs | masked)
 
     def call(
         self,
@@ -90,7 +87,26 @@ def _within_the_weight_limit() -> contextlib.AbstractContextManager:
     return tf.variable_creator_scope(count)
 
 
-def _with_mask(model: keras.Model, dtype: tf.DType) -> keras.Model:
-    mask = keras.Input([model.output.shape[-1]], dtype=dtype)
-    q_values = MaskActions(dtype="float32")([model.output, mask])
-    return keras.Model(Masked(model.input, mask), q_values, name=model.name)
+def _require_q_values(outputs: dict[str, tf.Tensor], shape: tf.TensorShape) -> None:
+    if (q_values := outputs.get("q_values")) is None:
+        raise ConfigError(f'the network must name an output "q_values", and has {list(outputs)}')
+    if not shape.is_compatible_with(q_values.shape):
+        raise ConfigError(
+            f"the network must return [batch, heads, actions] = {shape}, not {q_values.shape}"
+        )
+    if q_values.dtype != tf.float32:
+        raise ConfigError(
+            f"the network must return float32, not {q_values.dtype.name}: "
+            "only a network with float32 last layers can use Experiment.mixed_precision"
+        )
+
+
+def _q_model(built: keras.Model, inputs: Any, outputs: dict[str, tf.Tensor]) -> keras.Model:
+    """Called, it gives the Q-values, and its `named_outputs` gives all. It holds every weight."""
+    if outputs["q_values"] is built.output:  # As it is, it keeps any `add_loss`.
+        built.named_outputs = lambda *x, **options: {"q_values": built(*x, **options)}
+        return built
+    model = keras.Model(inputs, outputs["q_values"], name=built.name)
+    model.named_outputs = keras.Model(inputs, outputs).__call__
+    model.other_layers = [x for x in built.layers if x not in model.layers]
+    return model

@@ -10,14 +10,16 @@ import tensorflow as tf
 
 from pe_agents.agents import Algorithm, Exploration, Setup
 from pe_agents.agents.policies import ExportablePolicy
+from pe_agents.annotations import Amount, require
 from pe_agents.assembly.environments import Environments
 from pe_agents.assembly.hardware import Hardware
 from pe_agents.config.settings import Evaluation, Experiment, Schedule
 from pe_agents.envs import Environment
 from pe_agents.envs.spaces import require_batch
-from pe_agents.errors import ConfigError, require_number
+from pe_agents.errors import ConfigError
 from pe_agents.replay import Layout, Replay, RingReplay
 from pe_agents.runtime import devices, libraries, seeds, xla, xla_thread
+from pe_agents.runtime.clock import Clock
 
 ReplayFactory = Callable[[Layout, "Agent"], Replay]
 
@@ -31,8 +33,12 @@ class Agent:
     """What gin's current bindings describe. `resources` takes over whatever must be closed."""
 
     def __init__(
-        self, resources: contextlib.ExitStack, make_replay: ReplayFactory = _unused_replay
+        self,
+        resources: contextlib.ExitStack,
+        make_replay: ReplayFactory = _unused_replay,
+        mixed_precision: bool | None = None,
     ) -> None:
+        """`mixed_precision` overrides the choice that the machine would make."""
         self.resources = resources
         self.experiment = experiment = Experiment()
         self.schedule = Schedule()
@@ -46,9 +52,22 @@ class Agent:
             self.envs = Environments(experiment, self.evaluation, resources)
         self.env = self.envs.training
         self.hardware = Hardware.choose(experiment, self.env, self.schedule.batch_size)
+        if mixed_precision is not None:
+            self.hardware = dataclasses.replace(self.hardware, mixed_precision=mixed_precision)
         resources.enter_context(tf.device(self.hardware.device))
-        self.algorithm = self._algorithm(make_replay, self.hardware.mixed_precision)
+        self.clock = Clock(experiment.planned_steps or experiment.steps, self.schedule.warmup_steps)
+        resources.enter_context(self.clock.running())
+        self.exploration = Exploration()
+        self._optimizer = experiment.optimizer()
+        require("the optimiser's learning_rate", self.learning_rate(), Amount)
+        self.algorithm = self._algorithm(
+            self._optimizer, make_replay, self.hardware.mixed_precision
+        )
         self.jit_compile = self.hardware.uses_xla(self.algorithm.network)
+
+    def learning_rate(self) -> float:
+        """At the last optimiser step."""
+        return float(self._optimizer.learning_rate)
 
     def policy(self, env: Environment, algorithm: Algorithm | None = None) -> ExportablePolicy:
         specs = (env.time_step_spec(), env.action_spec())
@@ -70,14 +89,17 @@ class Agent:
         """The algorithm, or under mixed precision a twin with its present weights."""
         if not self.hardware.mixed_precision:
             return self.algorithm
-        twin = self._algorithm(_unused_replay, mixed_precision=False)
+        twin = self._algorithm(self.experiment.optimizer(), _unused_replay, mixed_precision=False)
         twin.network.set_weights(self.algorithm.network.get_weights())
         return twin
 
-    def _algorithm(self, make_replay: ReplayFactory, mixed_precision: bool) -> Algorithm:
+    def _algorithm(
+        self,
+        optimizer: keras.optimizers.Optimizer,
+        make_replay: ReplayFactory,
+        mixed_precision: bool,
+    ) -> Algorithm:
         experiment, schedule, env = self.experiment, self.schedule, self.env
-        optimizer = experiment.optimizer()
-        require_number("the optimiser's learning_rate", float(optimizer.learning_rate))
         require_batch("Schedule.batch_size", schedule.batch_size, env.time_step_spec().observation)
         layout = Layout(
             env.time_step_spec().observation,
@@ -99,7 +121,7 @@ class Agent:
             num_envs=experiment.num_envs,
             network=experiment.network,
             optimizer=optimizer,
-            exploration=Exploration(),
+            exploration=self.exploration,
             batch_size=schedule.batch_size,
             update_every_steps=schedule.update_every_steps,
             target_period_steps=schedule.target_period_steps,

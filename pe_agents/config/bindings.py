@@ -6,7 +6,7 @@ Gin has no public view of its names or of its bindings as values.
 import contextlib
 import copy
 import inspect
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import gin
@@ -59,14 +59,6 @@ def require_annotated_types() -> None:
                 annotations.require(setting, _value(bound), expected[name])
 
 
-def inherit(heir: str, source: str, names: Iterable[str]) -> None:
-    """Gives one of our parts the bindings of another, where it has none of its own."""
-    for name in names:
-        own, theirs = (gin_state._CONFIG.get(("", f"{_OURS}.{x}"), {}) for x in (heir, source))
-        if name in theirs and name not in own:
-            gin.bind_parameter(("", f"{_OURS}.{heir}", name), theirs[name])
-
-
 def bind_function_defaults() -> None:
     """Gin leaves a default that is a function out of a stored config, unless it is bound.
 
@@ -91,6 +83,7 @@ def function_defaults() -> dict[str, str]:
 def _function_defaults() -> Iterator[tuple[str, str, gin_state.Configurable]]:
     ours = [part for _, part in gin_state._REGISTRY.items() if part.module == _OURS]
     by_function = {inspect.unwrap(part.wrapped): part for part in ours}
+    by_function |= {part.wrapper: part for part in ours}
     for part in ours:
         function = part.wrapped.__init__ if inspect.isclass(part.wrapped) else part.wrapped
         for name, parameter in inspect.signature(function).parameters.items():

@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 from gin import config_parser
 
 import gin_configs
+from pe_agents.config import upgrade
 from pe_agents.errors import ConfigError, one_line, suggestion
 
+_Include = config_parser.IncludeStatement
 SHIPPED = Path(gin_configs.__file__).resolve().parent
 
 
@@ -79,14 +81,16 @@ def passages(gin_files: Sequence[str | Path], bindings: Sequence[str]) -> Iterat
     def from_file(path: Path, parents: tuple[Path, ...]) -> Iterator[Passage]:
         if path.resolve() in parents:
             raise ConfigError(f"{path} includes itself")
-        yield from from_text(str(path), read(path), (*parents, path.resolve()))
+        yield from from_text(
+            str(path), up_to_date(read(path), str(path)), (*parents, path.resolve())
+        )
 
     def from_text(source: str, text: str, parents: tuple[Path, ...]) -> Iterator[Passage]:
         with explaining_errors(source):
             includes = {
                 line.location.line_num: find_file(line.filename, *parents[-1:])
                 for line in statements(text)
-                if isinstance(line, config_parser.IncludeStatement)
+                if isinstance(line, _Include)
             }
         lines, start = text.split("\n"), 0
         for end in (*includes, len(lines) + 1):
@@ -110,6 +114,21 @@ def bound_values(gin_files: Sequence[str | Path], bindings: Sequence[str] = ()) 
 
 def values_in(text: str) -> dict[str, Any]:
     return {str(key): value for key, value in bindings_in(text).items()}
+
+
+def up_to_date(text: str, source: str) -> str:
+    """Any gin text as it is, unless an earlier release stored it."""
+    if not upgrade.is_outdated(text):
+        return text
+    with explaining_errors(source):
+        lines, values = list(statements(text)), {}
+    kept = [x.format() for x in lines if isinstance(x, config_parser.ImportStatement)]
+    kept += [f"include {x.filename!r}" for x in lines if isinstance(x, _Include)]
+    for line in lines:
+        if isinstance(line, config_parser.BindingStatement):
+            values[str(Key(line.scope, line.selector, line.arg_name))] = repr(line.value)
+    bindings = (f"{name} = {value}" for name, value in upgrade.upgraded(values).items())
+    return upgrade.HEADER + "\n".join([*kept, *bindings])
 
 
 @contextlib.contextmanager

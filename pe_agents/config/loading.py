@@ -2,42 +2,37 @@
 
 import contextlib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import gin
 
-from pe_agents.config import bindings, gin_text
+from pe_agents.config import bindings, gin_text, upgrade
 from pe_agents.config.gin_text import Key, Reference, bindings_in
 from pe_agents.envs.registry import import_module_of
 from pe_agents.errors import ConfigError, one_line, suggestion
-from pe_agents.runs import migrations
-
-# Turning quantile heads on should change nothing else about a config.
-_SHARED_BY_BACKUPS = ("gamma", "n_step", "sum_over_batch", "average_heads")
 
 
 @contextlib.contextmanager
 def loaded(
-    gin_files: Sequence[str | Path], gin_params: Sequence[str], former: Sequence[str] = ()
+    gin_files: Sequence[str | Path], gin_params: Sequence[str], defaults: Sequence[str] = ()
 ) -> Iterator[None]:
-    """Makes the files and bindings gin's whole configuration, until the block ends.
+    """Makes `defaults`, the files and the bindings gin's whole configuration, until the block ends.
 
-    `registry.load` must have made the names known. `former` are `stored.former_bindings`.
+    `registry.load` must have made the names known.
     """
     with bindings.set_aside():
         bound = gin_text.bound_values(gin_files, gin_params)
         for name in ("Experiment.environment", "Evaluation.environment"):
             if type(bound.get(name)) is str:  # Its module may have gin names of its own.
                 import_module_of(bound[name])
+        gin.parse_config(defaults)
         for passage in gin_text.passages(gin_files, gin_params):
             with gin_text.explaining_errors(passage.source):
                 _parse(passage.text)
         with as_config_errors():
             bindings.bind_function_defaults()
-            bindings.inherit("QuantileBackup", "SampledBackup", _SHARED_BY_BACKUPS)
-            gin.parse_config(former)
             gin.finalize()
             bindings.require_annotated_types()
         with gin.unlock_config():  # So may a module that is imported later.
@@ -53,15 +48,25 @@ def as_config_errors() -> Iterator[None]:
         raise ConfigError(one_line(error)) from error
 
 
-def require_all_read(gin_files: Sequence[str | Path], gin_params: Sequence[str]) -> None:
-    """Refuses a user's binding that nothing has read.
+def operative_config() -> str:
+    """What has been read so far, as a gin file."""
+    return upgrade.HEADER + gin.operative_config_str()
 
-    Shipped files are exempt, since an overlay may replace the part that they configure.
+
+def require_all_read(
+    gin_files: Sequence[str | Path], gin_params: Sequence[str], idle: Collection[str] = ()
+) -> None:
+    """Refuses a user's binding that nothing has read, or that is read but `idle`.
+
+    Shipped files are exempt, since an overlay may replace the part that they configure. A stored
+    config lists the idle settings too.
     """
-    read, idle = bindings_in(gin.operative_config_str()), _idle_settings()
+    read = bindings_in(gin.operative_config_str())
     for passage in gin_text.passages(gin_files, gin_params):
         for key in () if passage.is_shipped else bindings_in(passage.text):
-            if not (str(key).startswith(idle) or any(_applies_to(key, other) for other in read)):
+            if str(key) in idle and not upgrade.is_current(passage.text):
+                raise ConfigError(f"{key} would have no effect on this run: leave it out")
+            if not any(_applies_to(key, other) for other in read):
                 cause = f"the scope {key.scope}" if key.scope else "its name"
                 raise ConfigError(
                     f"nothing in this run reads {key}: check {cause}, and that a binding "
@@ -80,34 +85,15 @@ def recording_reads() -> Iterator[dict[str, str]]:
     read |= {str(key): repr(_plain(value)) for key, value in after.items() if key not in before}
 
 
-def differences(stored: str, former: Sequence[str]) -> dict[str, tuple[Any, Any]]:
-    """The parameters whose values differ between an operative config and the current one.
-
-    What `former` binds is left out: a run that it matters to is built again with it.
-    """
+def differences(stored: str) -> dict[str, tuple[Any, Any]]:
+    """The parameters whose values differ between an operative config and the current one."""
     then, now = bindings_in(stored), bindings_in(gin.operative_config_str())
     bound, defaults = bindings_in(gin.config_str()), bindings.function_defaults()
     # A default that the stored config lacks belongs to a parameter added since.
     chosen = (key for key in now if key in bound and now[key] != defaults.get(str(key), ...))
     unset = Reference("unset")
     pairs = {str(key): (then.get(key, unset), now.get(key, unset)) for key in (*then, *chosen)}
-    idle = (*_idle_settings(), *map(str, bindings_in("\n".join(former))))
-    return {
-        name: (before, after)
-        for name, (before, after) in pairs.items()
-        if _plain(before) != _plain(after) and not name.startswith(idle)
-    }
-
-
-def would_change(more: Sequence[str]) -> bool:
-    """Whether these bindings would give another value to something that has been read."""
-    now = bindings_in(gin.operative_config_str())
-    return any(now.get(key, x) != x for key, x in bindings_in("\n".join(more)).items())
-
-
-def _idle_settings() -> tuple[str, ...]:
-    agent = bindings_in(gin.config_str()).get(Key("", "Experiment", "agent"), "")
-    return migrations.idle_settings(_plain(agent).removeprefix("@"))
+    return {name: pair for name, pair in pairs.items() if _plain(pair[0]) != _plain(pair[1])}
 
 
 def _plain(value: Any) -> Any:

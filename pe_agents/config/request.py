@@ -19,6 +19,7 @@ PathLike = str | os.PathLike[str]
 # Apart from the length of the run, these decide nothing that is learned or logged.
 FREE_TO_CHANGE = {
     "Experiment.steps",
+    "Experiment.planned_steps",
     "Experiment.episodes",
     "Experiment.stop_when_solved",
     "Experiment.device",
@@ -28,8 +29,6 @@ FREE_TO_CHANGE = {
     "Checkpoints.every_seconds",
     "Checkpoints.keep",
 }
-# The first release named runs of these folders by the file alone, and a name finds a run again.
-_NAMED_BY_STEM = {"ab_test", "agents", "bandit", "swarm", "sweeps"}
 _OPTIMIZER = "Experiment.optimizer"
 _HEADS = "ensemble_dqn.num_heads"
 _BY_DEVICE = {"Experiment.jit_compile", "Experiment.prefetch", "Experiment.mixed_precision"}
@@ -164,11 +163,14 @@ class Request:
         fixed = (pair for pair in self.bound_values().items() if pair[0] not in FREE_TO_CHANGE)
         return digest(repr(sorted(fixed)))
 
-    def default_folder(self, environment: str, seed: int) -> Path:
+    def default_folder(self) -> Path:
         """The same for the same request, so that repeating a command resumes it."""
+        bound = self.bound_values()
+        named = (bound.get("Experiment.environment"), bound.get("Experiment.seed", 0))
+        environment, seed = (str(bound.get(str(x).removeprefix("%"), x)) for x in named)
         variant = [digest("\n".join(self._variant))] if self._variant else []
         variant += ["actors"] if self.port else []
-        parts = [self.name or self._stems, *variant, environment, f"seed{seed}"]
+        parts = [self.name or self._stems, *variant, environment.rpartition(":")[2], f"seed{seed}"]
         return Path("runs", "-".join(map(slug, parts)))
 
     @property
@@ -188,6 +190,6 @@ def _short_name(gin_file: str) -> str:
     """`q_lambda/gym.gin` must not share its runs' name and folder with `swarm/gym.gin`."""
     path = gin_text.find_file(gin_file).resolve()
     is_shipped = path.parent.parent == gin_text.SHIPPED
-    if is_shipped and path.parent.name not in _NAMED_BY_STEM:
+    if is_shipped and path.parent.name != "agents":  # An overlay's name is its own.
         return f"{path.parent.name}-{path.stem}"
     return Path(gin_file).stem

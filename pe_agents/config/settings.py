@@ -37,11 +37,11 @@ class Experiment:
         optimizer: Builds a Keras optimiser.
         agent: Builds the algorithm from a `Setup`.
         backup: By default the algorithm's own.
-        replay: By default Reverb, unless the environment is written in TensorFlow or
-            Reverb is not installed.
+        replay: By default the ring, unless it would take over 1 GB and Reverb can serve instead.
         replay_capacity: In transitions.
         num_envs: Copies of the environment that play side by side.
         steps: The run's length, over all those copies.
+        planned_steps: The length that schedules are shares of. By default, `steps`.
         episodes: Ends the run before `steps`, after the chunk that has this episode.
         stop_when_solved: Ends it likewise, if the environment has a goal and it is met.
         seed: Decides the first weights, the games and every random choice.
@@ -68,6 +68,7 @@ class Experiment:
     replay_capacity: Annotated[int, Range(1, limits.REPLAY_CAPACITY)] = 100_000
     num_envs: Annotated[int, Range(1, limits.PARALLEL_ENVS)] = 1
     steps: Count = 100_000
+    planned_steps: Count | None = None
     episodes: Count | None = None
     stop_when_solved: bool = False
     seed: Whole = 0

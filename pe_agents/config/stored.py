@@ -1,12 +1,10 @@
 """A run's `config.gin`: whether it is whole, and what it meant when it was written."""
 
-from collections.abc import Mapping
 from typing import Any
 
-from pe_agents.config import gin_text
+from pe_agents.config import gin_text, upgrade
 from pe_agents.config.request import FREE_TO_CHANGE, digest
 from pe_agents.errors import ConfigError
-from pe_agents.runs import migrations
 from pe_agents.runs.folder import RunFolder
 
 
@@ -26,7 +24,7 @@ def read(folder: RunFolder) -> str:
             f"{folder.config} is not as its run wrote it: restore it or, if you changed it on "
             'purpose, remove "config_checksum" from summary.json'
         )
-    return text
+    return gin_text.up_to_date(text, str(folder.config))
 
 
 def bound_values(folder: RunFolder) -> dict[str, Any]:
@@ -41,11 +39,7 @@ def environment_settings(folder: RunFolder) -> dict[str, Any]:
     return values | {name: bound[x[1:]] for name, x in macros.items() if x.startswith("%")}
 
 
-def former_bindings(folder: RunFolder, asked: Mapping[str, Any]) -> list[str]:
-    """What makes this version build the folder's own agent, except where `asked` binds another."""
+def former_defaults(folder: RunFolder) -> list[str]:
+    """Bindings for the defaults that it began with, which a command need not name to resume it."""
     bound = bound_values(folder)
-    return [
-        f"{name} = {text}"
-        for name, text in migrations.former_values(bound).items()
-        if name not in asked or repr(asked[name]) in (text, repr(bound.get(name)))
-    ]
+    return [f"{k} = {x!r}" for k, x in upgrade.FORMER_DEFAULTS.items() if bound.get(k, ...) == x]

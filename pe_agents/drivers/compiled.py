@@ -32,16 +32,12 @@ class CompiledDriver(Driver):
         specs = (tf.TensorSpec([self.max_ticks], tf.int64), tf.TensorSpec([], tf.int64))
         self._playing = Program(self._play, *specs, jit_compile=xla.is_allowed())
         # Evaluations restart often, and drawing their games op by op would be a fifth of them.
-        restarts_often = algorithm is None and type(env).restart is TensorEnvironment.restart
-        self._resetting = Program(env.reset, jit_compile=False) if restarts_often else None
+        self._resetting = Program(env.reset, jit_compile=False)
 
     def restart(self, seed: int) -> None:
         super().restart(seed)
-        if self._resetting:
-            self.env.seed_games(seed)
-            self._resetting.run_flat([])
-        else:
-            self.env.restart(seed)
+        self.env.seed_games(seed)
+        self._resetting.run_flat([])
         self.totals.assign(tf.zeros_like(self.totals))
 
     def advance(self, updates: np.ndarray) -> Chunk:

@@ -8,7 +8,7 @@ import tensorflow as tf
 from tf_agents.trajectories import PolicyStep, TimeStep
 
 from pe_agents.agents import Algorithm
-from pe_agents.drivers.crossing import HostProgram
+from pe_agents.drivers.host_program import HostProgram
 from pe_agents.drivers.hosted import HostedDriver, Tally
 from pe_agents.envs import Environment
 from pe_agents.runtime import signals

@@ -9,7 +9,7 @@ from tf_agents.policies import TFPolicy
 from tf_agents.trajectories import PolicyStep, StepType, TimeStep
 
 from pe_agents.agents import Algorithm
-from pe_agents.drivers.crossing import HostProgram
+from pe_agents.drivers.host_program import HostProgram
 from pe_agents.drivers.interface import Chunk, Driver
 from pe_agents.envs import Environment, Step
 from pe_agents.errors import EnvironmentFault, one_line

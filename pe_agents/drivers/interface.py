@@ -12,6 +12,7 @@ from pe_agents.agents.algorithm import Algorithm, State
 from pe_agents.agents.policies import SeededPolicy
 from pe_agents.envs import Environment
 from pe_agents.errors import ConfigError
+from pe_agents.runtime import clock
 
 
 class Chunk(NamedTuple):
@@ -113,4 +114,6 @@ class Driver(abc.ABC):
         )
         for variable, value in zip(self.policy_state, tf.nest.flatten(step.state), strict=True):
             variable.assign(value)
+        if self.algorithm:
+            clock.current().steps.assign_add(self.env.batch_size)
         return step._replace(state=())

@@ -74,10 +74,10 @@ def loaded(run: Path, bindings: Sequence[str], best: bool = False) -> Iterator[A
     """The run's agent with its latest or best weights, under its config and then `bindings`."""
     folder = zoo.find(run)
     weights = latest_weights(folder)
-    former = stored.former_bindings(folder, gin_text.bound_values((), bindings))
+    stored.read(folder)  # Refuses a config that has been changed.
     # The device that trained the run need not exist here, and its export is in float32.
     bindings = ["Experiment.device = None", "Experiment.mixed_precision = False", *bindings]
-    with loading.loaded([folder.config], bindings, former), contextlib.ExitStack() as resources:
+    with loading.loaded([folder.config], bindings), contextlib.ExitStack() as resources:
         with loading.as_config_errors():
             agent = Agent(resources)
             _read(weights, agent)

@@ -29,6 +29,8 @@ def q_learning(
 ) -> TemporalDifference:
     """`r + γ T_k(s', a_k)` against `Q_k(s, a)`, as `[batch, heads]`.
 
+    Both kinds of values may have an axis of quantiles before their last, which the result keeps.
+
     Args:
         q_values: `[batch, heads, actions]`.
         action: `[batch]`.
@@ -38,8 +40,13 @@ def q_learning(
         next_actions: `[batch, heads]`, from a rule.
     """
     arrays = (q_values, action, reward, discount, next_target_q, next_actions)
-    for array, rank in zip(arrays, (3, 1, 1, 1, 3, 2), strict=True):
+    values_rank = max(len(q_values.shape), 3)
+    for array, rank in zip(arrays, (values_rank, 1, 1, 1, values_rank, 2), strict=True):
         tf.TensorShape(array.shape).assert_has_rank(rank)
+    over_quantiles = (..., *[None] * (values_rank - 3))
+    action, reward, discount, next_actions = (
+        x[over_quantiles] for x in (action, reward, discount, next_actions)
+    )
     targets = td_targets(reward, discount, next_target_q, next_actions)
     return TemporalDifference(targets, value_of(q_values, action[:, None]))
 

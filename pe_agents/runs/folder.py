@@ -13,9 +13,10 @@ from pe_agents.errors import ConfigError, writing_to
 from pe_agents.runs import files
 
 MASKED_SIGNATURE = "with_action_mask"  # Of an export that also takes a mask.
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MODEL = "model"  # The prefix of the variables' files in a checkpoint.
 EXPORTED_WEIGHTS = Path("variables", "variables")  # A checkpoint inside every SavedModel.
+REPLAY = "replay"  # A checkpoint's folder for it.
 PROGRESS = "progress.json"  # A checkpoint's counters.
 _LOCK = ".lock"
 _IN_EVERY_SUMMARY = {

@@ -1,14 +1,11 @@
-"""How this version reads what earlier formats stored.
+"""How this version reads earlier checkpoints. `config/upgrade.py` does so for their configs.
 
 Format 1 saved whole objects, so its checkpoints name things by the attributes that led
-to them. Format 2 stores each item under a name that its owner gives.
+to them. Later ones store each item under a name that its owner gives.
 """
 
 from collections.abc import Iterator, Mapping
 from typing import Any, Protocol
-
-# Format 1 read these bindings for every agent, and stored them in `config.gin`.
-_IDLE_SETTINGS = {"rollout_agent": ("SampledBackup.", "Schedule.target_period_steps")}
 
 _ONLINE_MODEL, _TARGET_MODEL = "driver/policy/q_network/model", "driver/policy/target_network/model"
 # Where format 1 may hold each item that it did not name as format 2 does.
@@ -32,21 +29,6 @@ class ObjectGraph(Protocol):
     """A `tf.train.CheckpointView`. The root is node 0."""
 
     def children(self, node_id: int) -> dict[str, int]: ...
-
-
-def idle_settings(agent: str) -> tuple[str, ...]:
-    """How the bindings begin that a stored config may hold, but that mean nothing to `agent`."""
-    return _IDLE_SETTINGS.get(agent, ())
-
-
-def former_values(stored: Mapping[str, Any]) -> dict[str, str]:
-    """As gin text, the values that keep the meaning of a stored config."""
-    former = {}
-    if stored.get("cnn_torso.leading_channels", 4) == 4:  # Format 1 took no more channels first.
-        former["cnn_torso.leading_channels"] = "4"
-    if stored.get("Rules.evaluation") == "@swarm_actions":  # It had no target network to cover.
-        former["Rules.evaluation"] = "@greedy_actions"
-    return former
 
 
 def locate(items: Mapping[str, Any], stored: ObjectGraph, format_version: int) -> dict[str, Any]:

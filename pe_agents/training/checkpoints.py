@@ -12,13 +12,12 @@ from pe_agents.config.settings import Experiment
 from pe_agents.errors import ConfigError, EnvironmentFault, RunError, one_line
 from pe_agents.evaluation.best import BestPolicy
 from pe_agents.runs import checksums, files, logs
-from pe_agents.runs.folder import FORMAT_VERSION, MODEL, PROGRESS, RunFolder
+from pe_agents.runs.folder import FORMAT_VERSION, MODEL, PROGRESS, REPLAY, RunFolder
 from pe_agents.runtime import seeds
 from pe_agents.training import state
 from pe_agents.training.progress import Progress
 from pe_agents.training.trainer import Trainer
 
-_REPLAY = "replay"
 _STEPS_ON_THEIR_WAY = 10_000
 # What reading a checkpoint without checksums may raise.
 _UNREADABLE = (
@@ -43,7 +42,7 @@ def save(folder: RunFolder, trainer: Trainer, progress: Progress, run_logs: logs
             partial.mkdir(parents=True)
             state.write(trainer, partial / MODEL)
             if trainer.replay is not None:
-                trainer.replay.save(partial / _REPLAY)
+                trainer.replay.save(partial / REPLAY)
             trainer.best.write(partial)
             record = {
                 "format_version": FORMAT_VERSION,
@@ -65,7 +64,7 @@ def start(
     """Readies `trainer` at the latest sound checkpoint, if any. Also returns the logs' sizes."""
     for leftover in folder.checkpoints.glob(f"*{files.PARTIAL}"):
         files.remove(leftover)
-    workspace = folder.checkpoints / f"{_REPLAY}{files.PARTIAL}"
+    workspace = folder.checkpoints / f"{REPLAY}{files.PARTIAL}"
     faults: dict[Path, str] = {}
     for path in reversed(folder.complete_checkpoints()):
         if damage := checksums.damage(path):
@@ -108,7 +107,7 @@ def _restore(
     with files.readable_by_tensorflow(path) as readable:
         state.read(trainer, readable / MODEL, record.get("format_version", 1))
         if trainer.replay is not None:
-            trainer.replay.open(workspace, readable / _REPLAY)
+            trainer.replay.open(workspace, readable / REPLAY)
             _require_whole_replay(trainer.replay.size(), trainer.experiment, progress.env_steps)
     trainer.best = BestPolicy.read(path)
     if trainer.env.learned_statistics():  # Its copies take them at a restart.
@@ -125,4 +124,5 @@ def _require_whole_replay(size: int, experiment: Experiment, env_steps: int) -> 
 
 
 def _restart_episodes(trainer: Trainer, env_steps: int) -> None:
+    trainer.agent.clock.steps.assign(env_steps)
     trainer.driver.restart(seeds.derive(trainer.experiment.seed, "training", env_steps))

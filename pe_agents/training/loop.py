@@ -7,12 +7,11 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-import gin
 import numpy as np
 import tqdm
 
-from pe_agents.callbacks import signed
-from pe_agents.config import stored
+from pe_agents.callbacks import is_true, signed
+from pe_agents.config import loading, stored
 from pe_agents.errors import Interrupted, RunError, one_line
 from pe_agents.exports import saved_model
 from pe_agents.runs import files
@@ -46,7 +45,7 @@ class Loop:
         trainer = self._trainer
         # Until the config is written, the summary must not vouch for it.
         self._write_summary(finished=False)
-        files.write_text(self._folder.config, config := gin.operative_config_str())
+        files.write_text(self._folder.config, config := loading.operative_config())
         self._identity["config_checksum"] = stored.checksum(config)
         self._write_summary(finished=False)
         has_logs = self._folder.metrics.exists() and self._folder.episodes.exists()
@@ -128,7 +127,7 @@ class Loop:
             return
         scores = self._evaluate(check_signals) if is_evaluated else {}
         progress.seconds = time.monotonic() - self._started
-        row = {**progress.take_row(), **trainer.algorithm.schedules(), **scores}
+        row = {**progress.take_row(), **self._schedules(), **scores}
         if self._is_told_to_stop(row) and not self._is_done():
             progress.stopped_short_of = trainer.experiment.steps
             row |= scores or self._evaluate(lambda: None)  # The row has been taken already.
@@ -140,10 +139,15 @@ class Loop:
                 returns["eval"] = f"{progress.evaluation['eval_return']:.1f}"
             self._bar.set_postfix(returns, refresh=False)
 
+    def _schedules(self) -> dict[str, float]:
+        rate = {"learning_rate": self._trainer.agent.learning_rate()}
+        return {**rate, **self._trainer.algorithm.schedules()}
+
     def _evaluate(self, check_signals: Callable[[], None]) -> dict[str, float]:
         trainer, progress = self._trainer, self.progress
         episodes = trainer.evaluator(check_signals)
         progress.evaluation = {f"eval_{name}": float(x.mean()) for name, x in episodes.items()}
+        progress.only_action = trainer.only_action()
         score = signed(progress.evaluation, trainer.agent.evaluation.best_by)
         trainer.best.consider(score, progress.env_steps, trainer.agent.trained_state())
         return progress.evaluation
@@ -151,11 +155,14 @@ class Loop:
     def _is_told_to_stop(self, row: dict[str, float]) -> bool:
         try:
             answers = [callback(dict(row)) for callback in self._trainer.callbacks]
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             self._logs.add_row(row)
+            self._tensorboard.add_row(row)
             self._checkpoint()
+            if isinstance(error, SystemExit):
+                raise
             raise RunError(f"a callback fails with {one_line(error)}") from error
-        return any(x is True or x is np.True_ for x in answers)  # Not `file.write`'s count.
+        return any(map(is_true, answers))
 
     def _checkpoint(self) -> None:
         self.progress.seconds = time.monotonic() - self._started
@@ -181,6 +188,7 @@ class Loop:
                 "seconds": progress.seconds,
                 "steps_per_second": progress.steps_per_second,
                 "best_step": self._trainer.best.step,
+                "symptoms": progress.symptoms(),
                 "eval_return": None,
                 **progress.evaluation,
             }
@@ -189,7 +197,7 @@ class Loop:
     def _column_names(self) -> tuple[list[str], list[str]]:
         driver, evaluation_driver = self._trainer.driver, self._trainer.evaluator.driver
         metrics = [
-            *("env_steps", "updates", "episodes", *self._trainer.algorithm.schedules()),
+            *("env_steps", "updates", "episodes", *self._schedules()),
             *(f"train_{name}" for name in driver.total_names),
             *(f"eval_{name}" for name in evaluation_driver.total_names),
             *driver.statistic_names,

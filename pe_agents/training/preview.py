@@ -1,6 +1,5 @@
 """The dry run: try the environment, and describe what would be trained."""
 
-import gin
 import numpy as np
 import psutil
 import tensorflow as tf
@@ -13,7 +12,7 @@ from pe_agents.drivers.hosted import checked_step
 from pe_agents.envs import Environment, TensorEnvironment
 from pe_agents.envs.random_play import random_actions
 from pe_agents.errors import ConfigError, EnvironmentFault
-from pe_agents.training import session, warm_start
+from pe_agents.training import replays, session, warm_start
 
 _TRIAL_STEPS = 200
 
@@ -43,7 +42,7 @@ def describe(request: Request) -> str:
             "Network": f"{network.count_params():,} weights{heads}",
             "Device": trainer.agent.hardware.notice,
             "Driver": type(trainer.driver).__name__,
-            "Replay": trainer.replay_name,
+            "Replay": replays.describe(trainer.agent),
             "Memory": f"about {memory / 1e9:.1f} GB",
         }
         if taken := warm_start.apply(trainer):
@@ -59,7 +58,7 @@ def describe(request: Request) -> str:
             )
         # As comments, so that the whole output is a gin file.
         lines = [f"# {name + ':':13}{fact}" for name, fact in facts.items()]
-        return "\n".join([gin.operative_config_str(), *lines])
+        return "\n".join([loading.operative_config(), *lines])
 
 
 def _play_at_random(env: Environment) -> types.NestedArray:

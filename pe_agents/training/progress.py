@@ -8,6 +8,8 @@ from pe_agents.drivers.interface import Chunk
 from pe_agents.envs import Goal
 from pe_agents.errors import RunError
 
+_HUGE_LOSS = 1e9
+
 
 @dataclasses.dataclass
 class Progress:
@@ -24,6 +26,8 @@ class Progress:
     episodes_to_solve: int | None = None
     stopped_short_of: int | None = None  # The run's `steps`, when a callback ended it.
     evaluation: dict[str, float] = dataclasses.field(default_factory=dict)
+    only_action: int | None = None  # If the last evaluation played no other.
+    peak_loss: float = 0.0  # Of the rows so far.
     # Since the last row: each column's [numerator, denominator].
     ratios: dict[str, list[float]] = dataclasses.field(default_factory=dict)
 
@@ -60,9 +64,24 @@ class Progress:
     def take_row(self) -> dict[str, float]:
         means = {name: total / count for name, (total, count) in self.ratios.items() if count}
         self.ratios = {}
+        self.peak_loss = max(self.peak_loss, means.get("loss", 0))
         self.last_row_steps = self.env_steps
         counters = ("env_steps", "updates", "episodes", "seconds")
         return {name: getattr(self, name) for name in counters} | means
+
+    def symptoms(self) -> list[str]:
+        """Signs that it has failed to learn, though nothing has gone wrong with the program."""
+        found = []
+        if not self.updates:
+            found.append("it ended before its first update, so the policy is untrained")
+        if self.peak_loss >= _HUGE_LOSS:
+            found.append(
+                f"the loss reached {self.peak_loss:.2g}, so the values have diverged or the "
+                "rewards are too large to learn from"
+            )
+        if self.only_action is not None:
+            found.append(f"the policy played action {self.only_action} in every evaluated state")
+        return found
 
     def _check(self, goal: Goal, scores: np.ndarray) -> None:
         counts = self.episodes + np.arange(1, len(scores) + 1)

@@ -4,22 +4,22 @@ import contextlib
 import importlib.metadata
 import platform
 import socket
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
 
-from pe_agents.config import loading
+from pe_agents.config import loading, stored
 from pe_agents.config.request import Request
 from pe_agents.config.settings import Experiment
 from pe_agents.errors import ConfigError, EnvironmentFault, Interrupted, RunError, one_line
 from pe_agents.runs import checksums, logs
 from pe_agents.runs.folder import RunFolder
 from pe_agents.runtime import libraries, signals, terminal
-from pe_agents.training import resuming, sharing, warm_start
+from pe_agents.training import replays, resuming, sharing, warm_start
 from pe_agents.training.loop import Loop
-from pe_agents.training.trainer import Trainer
+from pe_agents.training.trainer import Choices, Trainer
 from pe_agents.version import __version__
 
 _PACKAGES = ("tensorflow", "keras", "tf-agents", "dm-reverb", "gymnasium", "ale-py", "numpy")
@@ -32,30 +32,28 @@ _TO_GO_ON = {
 
 
 @contextlib.contextmanager
-def prepared(request: Request, former: Sequence[str] = ()) -> Iterator[Trainer]:
-    """The requested run, built and checked. Nothing has been written."""
+def prepared(request: Request, folder: RunFolder | None = None) -> Iterator[Trainer]:
+    """The requested run, built and checked, as it would go on in `folder`. Nothing is written."""
     request.require_every_file_to_count()
     request.require_heads_for_ensembles()
     files, bindings = request.gin_files, request.bindings
-    with loading.loaded(files, bindings, former), contextlib.ExitStack() as resources:
+    defaults, choices = list[str](), Choices()
+    if folder and resuming.has_begun(folder):
+        defaults, choices = stored.former_defaults(folder), resuming.earlier_choices(folder)
+    with loading.loaded(files, bindings, defaults), contextlib.ExitStack() as resources:
         with (
             loading.as_config_errors(),
             libraries.without_collections(),
             sharing.between_seeds(resources),
         ):
-            trainer = Trainer(resources, request)
-        loading.require_all_read(files, bindings)
+            trainer = Trainer(resources, request, choices)
+        loading.require_all_read(files, bindings, trainer.idle_settings)
         yield trainer
 
 
 def train(request: Request, root_dir: Path | None, quiet: bool) -> dict[str, Any]:
-    if root_dir is None:  # The folder's name needs the environment's.
-        with prepared(request) as trainer:
-            root_dir = resuming.default_folder(request, trainer.env.name, trainer.experiment.seed)
-            if not loading.would_change(resuming.former_bindings(RunFolder(root_dir), request)):
-                return train_in(RunFolder(root_dir), request, trainer, quiet)
-    folder = RunFolder(root_dir)
-    with prepared(request, resuming.former_bindings(folder, request)) as trainer:
+    folder = resuming.default_folder(request) if root_dir is None else RunFolder(root_dir)
+    with prepared(request, folder) as trainer:
         return train_in(folder, request, trainer, quiet)
 
 
@@ -67,7 +65,7 @@ def train_in(folder: RunFolder, request: Request, trainer: Trainer, quiet: bool)
         [] if folder.complete_checkpoints() or _is_finished(folder) else warm_start.apply(trainer)
     )
     with folder.locked():
-        if _has_work_left(folder, request, trainer.experiment, say):
+        if _has_work_left(folder, trainer.experiment, say):
             identity = _identity(request, trainer, folder)
             say(f"Training {identity['name']} on {trainer.env.name}, in {folder.path}")
             say("\n".join([*_notices(request, trainer), *taken]))
@@ -83,12 +81,10 @@ def _is_finished(folder: RunFolder) -> bool:
     return folder.exists() and folder.read_summary()["finished"]
 
 
-def _has_work_left(
-    folder: RunFolder, request: Request, experiment: Experiment, say: Callable[[str], None]
-) -> bool:
+def _has_work_left(folder: RunFolder, experiment: Experiment, say: Callable[[str], None]) -> bool:
     if not resuming.has_begun(folder):
         return True
-    summary, is_finished = folder.read_summary(), resuming.is_finished(folder, request, experiment)
+    summary, is_finished = folder.read_summary(), resuming.is_finished(folder, experiment)
     damage = checksums.export_damage(folder.policy) if is_finished else None
     if is_finished and not damage:
         advice = _TO_GO_ON[str(resuming.ended_by(summary, experiment))]
@@ -108,8 +104,9 @@ def _has_work_left(
 
 
 def _notices(request: Request, trainer: Trainer) -> Iterator[str]:
-    precision = ", in mixed precision" * trainer.agent.hardware.mixed_precision
-    yield f"Device: {trainer.agent.hardware.notice}{precision}. Replay: {trainer.replay_name}."
+    hardware, replay = trainer.agent.hardware, replays.describe(trainer.agent)
+    precision = ", in mixed precision" * hardware.mixed_precision
+    yield f"Device: {hardware.notice}{precision}. Replay: {replay}."
     if trainer.agent.envs.mask_notice:
         yield f"Action masks: {trainer.agent.envs.mask_notice}."
     if request.port:
@@ -117,10 +114,6 @@ def _notices(request: Request, trainer: Trainer) -> Iterator[str]:
         yield f"Start launch.actor with the same config, and --server={host}:{request.port}"
     if request.listen_everywhere:
         yield f"Warning: anyone who can reach port {request.port} can read and alter this run."
-    if trainer.experiment.steps <= (warmup := trainer.agent.schedule.warmup_steps):
-        yield f"Warning: nothing is learned in the first {warmup:,} steps, the warm-up."
-    elif trainer.experiment.steps < (first := warmup + trainer.agent.schedule.update_every_steps):
-        yield f"Warning: nothing is learned before the first update, at step {first:,}."
 
 
 def _run(trainer: Trainer, folder: RunFolder, identity: dict[str, Any], quiet: bool) -> None:
@@ -134,6 +127,8 @@ def _run(trainer: Trainer, folder: RunFolder, identity: dict[str, Any], quiet: b
             if loop.progress.env_steps:
                 terminal.printer(quiet)(f"Resuming from step {loop.progress.env_steps:,}")
             loop.run(check_signals)
+            for symptom in loop.progress.symptoms():
+                terminal.printer(quiet)(f"Warning: {symptom}.")
         except Interrupted as stop:
             assert loop
             message = f"{stop} at step {loop.progress.env_steps:,}; the same command resumes"
@@ -157,6 +152,7 @@ def _identity(request: Request, trainer: Trainer, folder: RunFolder) -> dict[str
         "versions": versions,
         "name": request.name or before.get("name", request.label),
         "fingerprint": request.fingerprint(),
+        "config_digest": request.config_digest(),
         "environment": trainer.env.name,
         "environment_settings": trainer.agent.envs.settings,
         "seed": trainer.experiment.seed,

@@ -8,7 +8,6 @@ import tensorflow as tf
 
 from pe_agents.agents.algorithm import hidden_state
 from pe_agents.runs import migrations
-from pe_agents.runs.folder import FORMAT_VERSION
 from pe_agents.training.trainer import Trainer
 
 
@@ -33,7 +32,7 @@ def read(trainer: Trainer, prefix: Path, format_version: int) -> None:
         str(prefix)
     )
     status.expect_partial().assert_existing_objects_matched()
-    if format_version == FORMAT_VERSION:
+    if format_version > 1:  # Format 1 saved whole objects, of which only parts are read.
         status.assert_consumed()
 
 

@@ -1,8 +1,10 @@
 """What training adds to an agent: a replay, a driver, an evaluator and callbacks."""
 
 import contextlib
+import functools
 import tempfile
 from pathlib import Path
+from typing import NamedTuple
 
 import tensorflow as tf
 
@@ -15,17 +17,26 @@ from pe_agents.errors import ConfigError, one_line
 from pe_agents.evaluation.best import BestPolicy
 from pe_agents.evaluation.scoring import Evaluator
 from pe_agents.exports import saved_model
-from pe_agents.replay import Layout, Replay, ReverbReplay, RingReplay, reverb_replay
+from pe_agents.replay import Replay, ReverbReplay
 from pe_agents.runtime import seeds
+from pe_agents.training import replays
 
 _SHORT_CHUNK_STEPS = 32
+
+
+class Choices(NamedTuple):
+    """What a config may leave to the machine. A run that resumes must keep to the first one's."""
+
+    mixed_precision: bool | None = None
+    replay: type[Replay] | None = None
 
 
 class Trainer:
     """A whole run, built and traced but not started."""
 
-    def __init__(self, resources: contextlib.ExitStack, request: Request) -> None:
-        self.agent = agent = Agent(resources, _make_replay)
+    def __init__(self, resources: contextlib.ExitStack, request: Request, earlier: Choices) -> None:
+        make_replay = functools.partial(replays.make, earlier=earlier.replay)
+        self.agent = agent = Agent(resources, make_replay, earlier.mixed_precision)
         self.experiment, self.env, self.algorithm = agent.experiment, agent.env, agent.algorithm
         if self.experiment.stop_when_solved and self.env.goal is None:
             raise ConfigError(
@@ -36,14 +47,15 @@ class Trainer:
         self.best = BestPolicy()
         self.checkpoints = Checkpoints()
         self.replay = self.algorithm.replay
-        self._require_replay_as_configured()
+        replays.require_as_configured(agent)
         self._require_storable_state()
         self.driver = self._driver(request)
-        env = agent.envs.for_evaluation(self.agent.evaluation.episodes)
+        env = agent.envs.for_evaluation(agent.evaluation.episodes)
+        self._evaluated_policy = agent.policy(env)
         self.evaluator = Evaluator(
             env,
-            agent.policy(env),
-            self.agent.evaluation.episodes,
+            self._evaluated_policy,
+            agent.evaluation.episodes,
             seeds.derive(self.experiment.seed, "evaluation"),
             self.agent.jit_compile,
         )
@@ -60,26 +72,32 @@ class Trainer:
                     f"the policy cannot be exported: {one_line(error)[:500]}"
                 ) from error
 
+    def only_action(self) -> int | None:
+        """The one that the last evaluation played throughout, as the environment numbers it."""
+        action = self._evaluated_policy.only_action()
+        return None if action is None else action + self.env.first_action
+
     @property
-    def replay_name(self) -> str:
+    def idle_settings(self) -> set[str]:
+        """Gin parameters that are read, but have no effect."""
+        idle = set(self.algorithm.unread_settings)
         if self.replay is None:
-            return "none"
-        name = type(self.replay).__name__ + ", prioritised" * bool(self.experiment.prioritization)
-        is_chosen = self.experiment.replay or self.agent.envs.are_compiled
-        obstacle = None if is_chosen else reverb_replay.obstacle()
-        return f"{name}, since {obstacle}" if obstacle else name
+            idle.add("Experiment.replay_capacity")
+        if self.agent.exploration.decay_steps:
+            idle.add("Exploration.decay_share")
+        return idle
 
     def _driver(self, request: Request) -> Driver:
-        if not self.experiment.remote_actors:
-            parts = (self.env, self.algorithm.collect_policy, self.algorithm)
-            chunk_steps = self.agent.schedule.chunk_steps
-            ends_early = self.experiment.episodes or self.experiment.stop_when_solved
-            if (
-                ends_early and not self.agent.envs.are_compiled
-            ):  # It plays on to the end of a chunk.
-                chunk_steps = chunk_steps or _SHORT_CHUNK_STEPS
-            return make_driver(*parts, chunk_steps, self.agent.jit_compile)
+        if self.experiment.remote_actors:
+            return self._remote_driver(request)
+        chunk_steps = self.agent.schedule.chunk_steps
+        ends_early = self.experiment.episodes or self.experiment.stop_when_solved
+        if ends_early and not self.agent.envs.are_compiled:  # It plays on to the end of a chunk.
+            chunk_steps = chunk_steps or _SHORT_CHUNK_STEPS
+        parts = (self.env, self.algorithm.collect_policy, self.algorithm)
+        return make_driver(*parts, chunk_steps, self.agent.jit_compile)
 
+    def _remote_driver(self, request: Request) -> Driver:
         self.agent.envs.require_fit_for_actors()
         if request.port is None:
             raise ConfigError("Experiment.remote_actors needs --port")
@@ -90,16 +108,6 @@ class Trainer:
         from pe_agents.training.remote.driver import RemoteDriver  # It needs Reverb to load.
 
         return RemoteDriver(self.env, self.algorithm, self.replay, self.agent.schedule, request)
-
-    def _require_replay_as_configured(self) -> None:
-        if self.experiment.replay and self.replay is None:
-            raise ConfigError("this Experiment.agent has no replay: bind Experiment.replay=None")
-        is_prioritized = self.replay is not None and self.replay.layout.prioritization
-        if self.experiment.prioritization and not is_prioritized:
-            raise ConfigError(
-                "this Experiment.agent cannot use Experiment.prioritization, which needs a replay "
-                "and TD errors: leave that binding or its overlay out"
-            )
 
     def _require_known_scores(self) -> None:
         row = {f"eval_{name}": 0.0 for name in self.evaluator.driver.total_names}
@@ -117,22 +125,3 @@ class Trainer:
                         f"the algorithm's state {name!r} holds a {type(leaf).__name__}, "
                         "which no checkpoint can: keep it in a tf.Variable"
                     )
-
-
-def _make_replay(layout: Layout, agent: Agent) -> Replay:
-    experiment, schedule = agent.experiment, agent.schedule
-    if experiment.replay_capacity < schedule.warmup_steps:
-        raise ConfigError(
-            f"Experiment.replay_capacity ({experiment.replay_capacity}) is below "
-            f"Schedule.warmup_steps ({schedule.warmup_steps}), so warm-up steps would be lost"
-        )
-    compiled, seed = agent.envs.are_compiled, seeds.derive(experiment.seed, "replay")
-    default = ReverbReplay if not compiled and not reverb_replay.obstacle() else RingReplay
-    # A hosted run's replay can be large, and its data comes from the host anyway.
-    with tf.device(agent.hardware.device if compiled else "CPU:0"):
-        replay = (experiment.replay or default)(layout, seed)
-    if compiled and not isinstance(replay, RingReplay):
-        raise ConfigError(f"{agent.env.name} runs compiled, and so needs @RingReplay")
-    if layout.prioritization and replay.max_priority is None:
-        raise ConfigError(f"{type(replay).__name__} cannot sample by Experiment.prioritization")
-    return replay

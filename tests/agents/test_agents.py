@@ -20,8 +20,9 @@ from pe_agents.agents import (
     SampledBackup,
     Setup,
 )
-from pe_agents.agents.dqn import stock_dqn
+from pe_agents.agents.collect_policy import ActorState
 from pe_agents.agents.optimization import fused_step
+from pe_agents.agents.stock_dqn import StockDQN
 from pe_agents.bandits import BernoulliBandit
 from pe_agents.replay import Layout, RingReplay
 from pe_agents.rules import greedy_actions, swarm_actions
@@ -118,7 +119,11 @@ def test_the_thesis_clips_errors_and_sums_the_batch():
     agent = make_agent(backup=SampledBackup(gamma=0.5, sum_over_batch=True))
     loss, extra = agent.train(batch([[1, 1]] * 3))
     assert loss == 3 * ((4 - 0.5) + 0.5)
-    assert extra == {"head_disagreement": 0.5, "cover_size": 1, "cover_override_rate": 0.5}
+    assert [extra[x] for x in ("head_disagreement", "cover_size", "cover_override_rate")] == [
+        0.5,
+        1,
+        0.5,
+    ]
     # Errors of 4 and of 1 move their heads equally far.
     learned = agent.q_network.get_weights()[0].reshape(ONLINE.shape)
     np.testing.assert_allclose((learned - ONLINE)[0, :, 0], [0.3, 0.3], rtol=1e-5)
@@ -128,7 +133,7 @@ def test_the_thesis_clips_errors_and_sums_the_batch():
     ("double", "kind", "expected"), [(False, DqnAgent, 16), (True, DdqnAgent, 1)]
 )
 def test_the_papers_agent_is_tf_agents_own(double, kind, expected):
-    algorithm = stock_dqn(make_setup(), double=double)
+    algorithm = StockDQN(make_setup(), double=double)
     agent, policy = algorithm.agent, algorithm.collect_policy
     load_tables(policy)
     assert type(agent) is kind
@@ -163,20 +168,22 @@ def test_the_target_changes_only_at_its_period():
 def test_one_head_acts_throughout_an_episode(rule, by_head):
     policy = make_agent(rules=Rules(acting=rule), exploration=Exploration(0, 0)).collect_policy
     step = policy.action(time_step(1, 400, StepType.FIRST), policy.get_initial_state(400))
-    heads = step.state.numpy()
+    heads = step.state.head.numpy()
     assert 160 < heads.sum() < 240
     for _ in range(3):
         step = policy.action(time_step(1, 400), step.state)
-        np.testing.assert_array_equal(step.state, heads)
+        np.testing.assert_array_equal(step.state.head, heads)
         np.testing.assert_array_equal(step.action, np.take(by_head, heads))
     assert (
-        160 < np.sum(policy.action(time_step(1, 400, StepType.FIRST), heads).state != heads) < 240
+        160
+        < np.sum(policy.action(time_step(1, 400, StepType.FIRST), step.state).state.head != heads)
+        < 240
     )
 
 
 def test_masks_are_bernoulli_and_include_the_acting_head():
     policy = make_agent(exploration=Exploration(mask_probability=0.3)).collect_policy
-    mask = policy.action(time_step(1, 2000), tf.ones([2000], tf.int64)).info.numpy()
+    mask = policy.action(time_step(1, 2000), ActorState(tf.ones([2000], tf.int64))).info.numpy()
     assert mask[:, 1].all()
     assert mask[:, 0].mean() == pytest.approx(0.3, abs=0.04)
 

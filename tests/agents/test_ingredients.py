@@ -1,5 +1,7 @@
 """What a strong ensemble may add: each checked by hand, and all together under the cover."""
 
+import functools
+
 import keras
 import numpy as np
 import pytest
@@ -9,8 +11,7 @@ from tf_agents.trajectories import PolicyStep, TimeStep, Transition, time_step_s
 
 import networks
 import pe_agents
-from networks.quantiles import with_several_outputs, with_their_mean
-from pe_agents.agents import EnsembleAgent, QNetwork, QuantileBackup, SampledBackup
+from pe_agents.agents import EnsembleAgent, QNetwork, SampledBackup
 from pe_agents.agents.augmentation import Augmentation
 from pe_agents.agents.optimization import TabularSGD, fused_step
 from pe_agents.config import loading
@@ -46,17 +47,21 @@ ZERO_TO_ONE = step(np.int64([0]), np.int64([1]))
 @pytest.mark.parametrize(("average_heads", "errors"), [(False, [3, 5]), (True, [2, 3.5])])
 def test_a_target_from_the_heads_mean(average_heads, errors):
     # The heads pick actions 0 and 1, which they value at 4 and 8, and on average at 2 and 5.
-    model = filled(table(STATES, 2, 2), [[[0, 0], [0, 0]], [[4, 2], [0, 8]]])
+    model = filled(
+        QNetwork(STATES, TWO_ACTIONS, table, 2).model, [[[0, 0], [0, 0]], [[4, 2], [0, 8]]]
+    )
     backup = SampledBackup(gamma=0.5, average_heads=average_heads)
     assert backup(ZERO_TO_ONE, model, model, greedy_actions).td_errors.numpy().tolist() == [errors]
 
 
 def test_quantile_heads_back_up_the_action_with_the_best_mean():
     # At state 1, action 0 has quantiles (-1, 2), and action 1 (-9, 6). Targets are 0.5 and 2.
-    factory = with_their_mean(with_several_outputs(table, 2), 2)
-    model = filled(factory(STATES, 2, 1), [[[0, 7], [3, 7]], [[-1, -9], [2, 6]]])
+    factory = functools.partial(networks.quantile_network, network=table, quantiles=2)
+    model = filled(
+        QNetwork(STATES, TWO_ACTIONS, factory, 1).model, [[[0, 7], [3, 7]], [[-1, -9], [2, 6]]]
+    )
     assert model(np.int64([1])).numpy().tolist() == [[[0.5, -1.5]]]
-    losses = QuantileBackup(gamma=0.5, quantiles=2)(ZERO_TO_ONE, model, model, greedy_actions)
+    losses = SampledBackup(gamma=0.5)(ZERO_TO_ONE, model, model, greedy_actions)
     assert losses.per_head.numpy().tolist() == [[0.515625]]  # As in test_losses.py.
     assert losses.td_errors.numpy().tolist() == [[-0.25]]
 
@@ -141,9 +146,8 @@ def test_all_of_them_train_under_the_cover_resume_and_export_the_same_outputs(tm
     bindings = [
         *helpers.SMALL_ATARI,
         "Experiment.replay_capacity = 100",
-        "Experiment.backup = @QuantileBackup",
-        "QuantileBackup.quantiles = 3",
-        "QuantileBackup.average_heads = True",
+        "multi_head_network.quantiles = 3",
+        "SampledBackup.average_heads = True",
         "multi_head_network.layer_norm = True",
         "ensemble_dqn.augmentation = @Augmentation",
         "ensemble_dqn.target_update_tau = 0.1",
@@ -169,6 +173,7 @@ def test_a_committee_run_resumes_exactly(exploration, tmp_path):
     for name, stops in (("whole", [200]), ("broken", [93, 200])):
         for steps in stops:
             bindings = ["Experiment.stop_when_solved = False", "Experiment.replay_capacity = 200"]
+            bindings += ["Experiment.planned_steps = 200"]
             pe_agents.train(files, bindings + exploration, steps=steps, root_dir=tmp_path / name)
     assert helpers.weights(tmp_path / "whole") == helpers.weights(tmp_path / "broken")
 
@@ -177,7 +182,10 @@ def test_a_committee_run_resumes_exactly(exploration, tmp_path):
     ("binding", "cause"),
     [
         ("ensemble_dqn.augmentation = @Augmentation", "needs an image of bytes"),
-        ("ensemble_dqn.backward_batch_size = 4", "needs Experiment.replay=@RingReplay"),
+        (
+            ["ensemble_dqn.backward_batch_size = 4", "Experiment.replay = @ReverbReplay"],
+            "needs Experiment.replay=@RingReplay",
+        ),
         ("Rules.acting = @Committee", "with parentheses"),
     ],
 )
@@ -206,9 +214,9 @@ def test_an_augmentation_must_suit_its_image(shift, intensity, brightest, cause)
     ],
 )
 def test_quantile_heads_keep_the_configs_backup(files, gamma, n_step, sum_over_batch):
-    expected = QuantileBackup(gamma, n_step, sum_over_batch=sum_over_batch)
+    expected = SampledBackup(gamma, n_step, sum_over_batch=sum_over_batch)
     with loading.loaded(files, []):
-        assert QuantileBackup() == expected
+        assert SampledBackup() == expected
 
 
 def test_the_gradients_norm_with_a_row_looked_up_twice_and_an_unused_weight():

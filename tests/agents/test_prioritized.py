@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import pe_agents
-from pe_agents.agents import Losses
-from pe_agents.agents.dqn import ensemble_dqn, stock_dqn
+from pe_agents.agents.dqn import DQN
+from pe_agents.agents.stock_dqn import StockDQN
 from pe_agents.replay import Prioritization
 from tests import helpers
 from tests.agents.test_agents import SQUARED, batch, load_tables, make_setup
@@ -14,7 +14,7 @@ PRIORITIZED = "agents/prioritized.gin"
 
 
 def without_errors(*arguments):
-    return Losses(*SQUARED(*arguments))
+    return SQUARED(*arguments)._replace(td_errors=None)
 
 
 vars(without_errors).update(gamma=0.5, n_step=1, sum_over_batch=False)
@@ -24,14 +24,14 @@ vars(without_errors).update(gamma=0.5, n_step=1, sum_over_batch=False)
     ("factory", "backup", "masks", "losses", "errors"),
     [
         # The swarm's two heads have TD errors of 4 and 1.
-        (ensemble_dqn, SQUARED, [[1, 1], [0, 1]], [17, 1], [2.5, 1]),
-        (ensemble_dqn, without_errors, [[1, 1], [0, 1]], [17, 1], [2.5, 1]),
-        (stock_dqn, SQUARED, [[1], [1]], [16, 16], [4, 4]),
+        (DQN, SQUARED, [[1, 1], [0, 1]], [17, 1], [2.5, 1]),
+        (DQN, without_errors, [[1, 1], [0, 1]], [17, 1], [2.5, 1]),
+        (StockDQN, SQUARED, [[1], [1]], [16, 16], [4, 4]),
     ],
 )
 def test_weighted_losses_and_new_priorities_by_hand(factory, backup, masks, losses, errors):
     settings = Prioritization(initial_importance_exponent=0, anneal_steps=10, min_priority=0.25)
-    heads = {"num_heads": 2} if factory is ensemble_dqn else {}
+    heads = {"num_heads": 2} if factory is DQN else {}
     algorithm = factory(make_setup(backup=backup, prioritization=settings), **heads)
     load_tables(algorithm.collect_policy)
     algorithm.count_remote_steps(5)
@@ -42,15 +42,15 @@ def test_weighted_losses_and_new_priorities_by_hand(factory, backup, masks, loss
     np.testing.assert_allclose(priorities, np.add(errors, 0.25))
 
 
-def test_changed_losses_keep_their_errors():
-    assert Losses(1, 2, 3, td_errors=4)._replace(per_head=5).td_errors == 4
-
-
 @pytest.mark.usefixtures("shared_programs")
 def test_a_compiled_swarm_resumes_with_its_priorities(tmp_path):
     def train(folder, steps):
         bindings = ["ensemble_dqn.num_heads = 3", "Experiment.replay_capacity = 50"]
-        bindings += ["Schedule.batch_size = 8", "Logging.every_steps = 100"]
+        bindings += [
+            "Schedule.batch_size = 8",
+            "Logging.every_steps = 100",
+            "Experiment.planned_steps = 200",
+        ]
         files = ["swarm/deep_sea.gin", PRIORITIZED]
         pe_agents.train(files, bindings, steps=steps, root_dir=tmp_path / folder)
         return helpers.tensors(max((tmp_path / folder).glob("checkpoints/*")) / "replay/ring")

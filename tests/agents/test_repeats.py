@@ -8,8 +8,8 @@ from tf_agents.specs import BoundedTensorSpec
 from tf_agents.trajectories import StepType, restart, time_step_spec
 
 import pe_agents
-from pe_agents.agents import CollectPolicy, Exploration, QNetwork
-from pe_agents.agents.policies import Repetition
+from pe_agents.agents import Exploration, QNetwork
+from pe_agents.agents.collect_policy import ActorState, CollectPolicy, Repetition
 from pe_agents.envs import Masked
 from pe_agents.rules import greedy_actions
 
@@ -33,9 +33,11 @@ def act(epsilon, action=0, steps_left=0, playable=(True, True, True), step_type=
     observation = Masked(tf.constant([[1.0, 0, 0]] * COPIES), tf.constant([playable] * COPIES))
     time_step = restart(observation, COPIES)._replace(step_type=tf.fill([COPIES], step_type))
     head = tf.zeros(COPIES, tf.int64)
-    step = policy.action(time_step, (head, Repetition(head + action, head + steps_left)))
-    np.testing.assert_array_equal(step.state[1].action, step.action)
-    return step.action.numpy(), step.state[1].steps_left.numpy()
+    step = policy.action(
+        time_step, ActorState(head, (), Repetition(head + action, head + steps_left))
+    )
+    np.testing.assert_array_equal(step.state.repetition.action, step.action)
+    return step.action.numpy(), step.state.repetition.steps_left.numpy()
 
 
 @pytest.mark.parametrize("epsilon", [1, 0.3])

@@ -8,6 +8,7 @@ import tensorflow as tf
 import pe_agents
 from pe_agents import ConfigError, RunError
 from pe_agents.agents import Exploration
+from pe_agents.config import upgrade
 from tests import helpers
 
 PARTS = "import tests.toy_parts"
@@ -119,7 +120,8 @@ def test_twelve_frames_are_channels_unless_a_stored_run_took_them_for_rows(tmp_p
     # As format 1 built and stored it.
     old, former = tmp_path / "old", "cnn_torso.leading_channels = 4"
     helpers.tiny(old, *bindings, former, env="Scripted-v0", steps=2)
-    (old / "config.gin").write_text((old / "config.gin").read_text().replace(former, ""))
+    stored = (old / "config.gin").read_text()
+    (old / "config.gin").write_text(stored.replace(former, "").replace(upgrade.HEADER, ""))
     (old / "summary.json").write_text(
         (old / "summary.json").read_text().replace("config_check", "")
     )

@@ -38,7 +38,7 @@ BANDIT, GYM = "bandit/pe_pooling.gin", "swarm/gym.gin"
         (GYM, "mlp_torso.units = 64", "mlp_torso.units must be a list"),
         (["agents/double.gin", GYM], [], "override all of agents/double.gin: put overlays last"),
         (["agents/rainbow.gin", GYM], [], "after agents/rainbow.gin undoes part of it"),
-        (GYM, "Experiment.backup = @QuantileBackup()", "backup needs @QuantileBackup, without par"),
+        (GYM, "Experiment.backup = @SampledBackup()", "backup needs @SampledBackup, without par"),
         (GYM, "ensemble_dqn.augmentation = @Augmentation()", "needs @Augmentation, without par"),
         (GYM, "Experiment.replay_capacity = 10", r"replay_capacity \(10\) is below.*warmup"),
         (GYM, "Experiment.environment = 'Pendulum-v1'", "continuous actions"),
@@ -99,16 +99,17 @@ def test_a_dry_run_estimates_memory_and_finds_a_nan():
 
 def test_the_default_folder_follows_what_is_learned():
     def folder(*bindings):
-        return Request.create(BANDIT, bindings).default_folder("ALE/Pong-v5", 3)
+        return Request.create(BANDIT, bindings, env="ale_py:ALE/Pong-v5", seed=3).default_folder()
 
-    assert folder() == folder("Checkpoints.keep=3") == Path("runs/pe_pooling-ALE-Pong-v5-seed3")
+    assert (
+        folder() == folder("Checkpoints.keep=3") == Path("runs/bandit-pe_pooling-ALE-Pong-v5-seed3")
+    )
     assert folder() != folder("Adam.beta_1=0.5") == folder("Adam.beta_1 = .5", "Experiment.steps=9")
 
 
 def test_shipped_configs_have_different_names():
     files = [str(path.relative_to(SHIPPED)) for path in SHIPPED.glob("*/*.gin")]
     whole = [name for name in files if not name.startswith(("agents/", "sweeps/"))]
-    whole.remove("ab_test/tuned.gin")  # As released. It shares no environment with its namesake.
     labels = {Request.create(name).label: name for name in whole}
     assert len(labels) == len(whole)
-    assert (labels["gym"], labels["q_lambda-gym"]) == (GYM, "q_lambda/gym.gin")
+    assert (labels["swarm-gym"], labels["q_lambda-gym"]) == (GYM, "q_lambda/gym.gin")

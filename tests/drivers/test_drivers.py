@@ -7,11 +7,11 @@ import pytest
 import tensorflow as tf
 from tf_agents.trajectories import PolicyStep
 
-from pe_agents import envs
 from pe_agents.agents.policies import SeededPolicy
+from pe_agents.bandits import BernoulliBandit
 from pe_agents.config.request import Request
 from pe_agents.drivers import FusedDriver, HostedDriver
-from pe_agents.drivers.crossing import HostProgram
+from pe_agents.drivers.host_program import HostProgram
 from pe_agents.evaluation.scoring import Evaluator
 from pe_agents.training import session
 from tests import helpers
@@ -46,8 +46,8 @@ def test_ten_target_copies_in_1000_steps(gin_file, num_envs):
 def test_one_call_a_tick_learns_what_separate_calls_do(gin_file):
     def train(make):
         bindings = ["Schedule.update_every_steps = 16", "Schedule.batch_size = 16"]
-        bindings += ["Experiment.num_envs = 8", "Schedule.target_period_steps = 32"]
-        with session.prepared(Request.create(gin_file, bindings + ring)) as trainer:
+        bindings += ["Experiment.num_envs = 8"]
+        with session.prepared(Request.create(gin_file, bindings + period)) as trainer:
             driver = make(trainer)
             driver.policy.reseed(0)  # Building a driver draws its first heads.
             driver.restart(0)
@@ -55,7 +55,7 @@ def test_one_call_a_tick_learns_what_separate_calls_do(gin_file):
             assert driver.policy.env_steps == 200
             return type(driver), chunks, trainer.algorithm.network.get_weights()
 
-    ring = [helpers.RING] * gin_file.startswith("swarm")
+    period = ["Schedule.target_period_steps = 32"] * gin_file.startswith("swarm")
     kind, *fused = train(lambda trainer: trainer.driver)
     _, *separate = train(
         lambda x: HostedDriver(x.env, x.algorithm.collect_policy, x.algorithm, jit_compile=True)
@@ -90,7 +90,7 @@ class FirstAction(SeededPolicy):
 
 
 def test_evaluation_does_not_favour_short_episodes_and_repeats_its_games():
-    env = envs.BernoulliBandit(300, horizon=[1, 40])
+    env = BernoulliBandit(300, horizon=[1, 40])
     evaluate = Evaluator(env, FirstAction(env.time_step_spec(), env.action_spec(), 0), 1000, seed=1)
     scores = evaluate()
     assert len(scores["length"]) == 1000

@@ -6,13 +6,15 @@ import tensorflow as tf
 from tf_agents.trajectories import StepType
 
 from pe_agents import envs
+from pe_agents.ab_tests.learning.environment import AbTest
+from pe_agents.bandits import BernoulliBandit
 from pe_agents.envs import minatar
 from pe_agents.packing.environment import BinPacking
 
 minatar.register()
 ENVIRONMENTS = {
-    "bandit": lambda: envs.BernoulliBandit(3, num_arms=[2, 5], horizon=[3, 7]),
-    "ab test": lambda: envs.AbTest(3, num_arms=[2, 5], num_batches=[3, 7]),
+    "bandit": lambda: BernoulliBandit(3, num_arms=[2, 5], horizon=[3, 7]),
+    "ab test": lambda: AbTest(3, num_arms=[2, 5], num_batches=[3, 7]),
     "bin packing": lambda: BinPacking(3, num_items=[3, 7]),
     "deep sea": lambda: envs.make("DeepSea-4", 3),
     "gymnasium": lambda: envs.make("CartPole-v1", 3),

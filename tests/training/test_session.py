@@ -21,6 +21,7 @@ SWARM_PARAMS = [
     "BernoulliBandit.num_arms = [2, 4]",
     "BernoulliBandit.horizon = [5, 9]",
     "Experiment.num_envs = 4",
+    "Experiment.planned_steps = 400",
     "Experiment.replay_capacity = 100",
     "ensemble_dqn.num_heads = 3",
     "Schedule.batch_size = 8",
@@ -57,7 +58,7 @@ def test_skipping_the_first_evaluation_changes_no_later_one(finished, tmp_path):
 
 def test_the_run_folder(finished):
     summary = json.loads((finished / "summary.json").read_text())
-    expected = {"format_version": 2, "seed": 0, "env_steps": 400, "updates": 400, "finished": True}
+    expected = {"format_version": 3, "seed": 0, "env_steps": 400, "updates": 400, "finished": True}
     assert summary.items() >= expected.items()
     assert summary["steps_per_second"] > 0
     assert summary["environment_settings"]["BernoulliBandit.horizon"] == "[5, 9]"

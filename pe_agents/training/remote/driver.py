@@ -12,6 +12,7 @@ from pe_agents.config.settings import Schedule
 from pe_agents.drivers.interface import Chunk, Driver
 from pe_agents.envs import Environment
 from pe_agents.replay.reverb_replay import ReverbReplay, server_must_answer
+from pe_agents.runtime import clock
 from pe_agents.training.remote import exchange
 
 _PATIENCE_SECONDS = 0.5  # Then the loop gets to look at its signals.
@@ -53,6 +54,7 @@ class RemoteDriver(Driver):
             ticks = self._take_ticks(len(updates))
         steps = len(ticks) * self.env.batch_size
         self._count_steps(steps)
+        clock.current().steps.assign_add(steps)
         self._steps_since_push += steps
 
         learning = np.zeros([len(self.statistic_names), len(ticks)])

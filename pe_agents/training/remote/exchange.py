@@ -11,6 +11,7 @@ from tf_agents.experimental.distributed import ReverbVariableContainer
 
 from pe_agents.agents import Algorithm
 from pe_agents.replay.reverb_replay import TIMEOUT_SECONDS, in_time
+from pe_agents.runtime import clock
 
 SETTINGS = "settings"  # The learner's bindings, as JSON. Actors compare them with their own.
 VARIABLES = "variables"  # The newest `Shared.variables`.
@@ -32,7 +33,13 @@ class Shared:
         self.is_finished = tf.Variable(False, trainable=False)
         # gRPC reconnects in silence, even to another run that has taken over the port.
         self.learner_id = tf.Variable(secrets.randbits(63), dtype=tf.int64, trainable=False)
-        self.variables = [self.learner_id, self.is_finished, *algorithm.actor_state()]
+        planned_steps = clock.current().planned_steps  # An actor is not told the run's length.
+        self.variables = [
+            self.learner_id,
+            self.is_finished,
+            planned_steps,
+            *algorithm.actor_state(),
+        ]
 
 
 def tables(shared: Shared) -> list[reverb.Table]:
