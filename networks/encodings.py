@@ -1,4 +1,7 @@
-"""Layers that make numbers easy to learn from. Each works on the last axis."""
+"""Layers that make numbers easy to learn from. Each works on the last axis.
+
+They compute in float32 under mixed precision too: bfloat16 cannot tell 1000 from 1001.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,28 +15,49 @@ from networks.base import Layer, serializable
 
 @serializable
 class ScaleByBounds(Layer):
-    """Maps each feature from its `low` and `high` to [-1, 1].
+    """Maps each feature from its `low` and `high` to `lowest` and 1.
 
-    The bounds are kept as weights. A network that is loaded for a larger task, whose
-    spaces may be wider, then still reads its inputs as it learned to.
+    With `as_weights`, the bounds are stored with the network. Loaded for a larger task, whose
+    spaces may be wider, it then still reads its inputs as it learned to.
     """
 
-    def __init__(self, low: Sequence[float], high: Sequence[float], **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self._bounds = np.array([low, high], np.float32)
-        if not (self._bounds[0] < self._bounds[1]).all():
+    def __init__(
+        self,
+        low: Sequence[float],
+        high: Sequence[float],
+        lowest: float = -1.0,
+        as_weights: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**{"dtype": "float32"} | kwargs)
+        self.bounds, self.lowest, self.as_weights = np.array([low, high], float), lowest, as_weights
+        if not (self.bounds[0] < self.bounds[1]).all():
             raise ValueError(f"each low must be below its high, unlike {low} and {high}")
 
+    @classmethod
+    def where(
+        cls, wanted: np.ndarray, low: np.ndarray, high: np.ndarray, lowest: float, as_weights: bool
+    ) -> "ScaleByBounds":
+        """Leaves the other features as they are."""
+        low, high = np.where(wanted, low, lowest), np.where(wanted, high, 1)
+        return cls(low.tolist(), high.tolist(), lowest, as_weights)
+
     def build(self, input_shape: tf.TensorShape) -> None:
-        initializer = keras.initializers.Constant(self._bounds)
-        self.bounds = self.add_weight(
-            "bounds", self._bounds.shape, initializer=initializer, trainable=False
-        )
+        if self.as_weights:
+            initializer = keras.initializers.Constant(self.bounds)
+            self.bounds = self.add_weight(
+                "bounds", self.bounds.shape, initializer=initializer, trainable=False
+            )
         super().build(input_shape)
 
+    def origin_and_scale(self) -> tuple[Any, Any]:
+        low, high = self.bounds[0], self.bounds[1]
+        unit = (high - low) / (1 - self.lowest)
+        return low - self.lowest * unit, 1 / unit
+
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
-        low, high = tf.unstack(self.bounds)
-        return 2 * (tf.cast(inputs, self.compute_dtype) - low) / (high - low) - 1
+        origin, scale = self.origin_and_scale()
+        return (tf.cast(inputs, self.compute_dtype) - origin) * scale
 
 
 @serializable
@@ -77,7 +101,7 @@ class FourierFeatures(Layer):
     """
 
     def __init__(self, frequencies: int, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
+        super().__init__(**{"dtype": "float32"} | kwargs)
         self.frequencies = frequencies
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:

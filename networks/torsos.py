@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from networks.base import Conv2D, chain, dense, fan_in_uniform, hidden_layers, serializable
-from networks.encodings import CountFrom, FourierFeatures, Labels, OneHot
+from networks.encodings import CountFrom, FourierFeatures, Labels, OneHot, ScaleByBounds
 
 # (filters, kernel size, stride) of each convolution.
 NATURE_CONVOLUTIONS = ((32, 8, 4), (64, 4, 2), (64, 3, 1))  # Mnih et al. 2015.
@@ -25,7 +25,7 @@ def bounds(spec: tf.TensorSpec) -> tuple[np.ndarray, np.ndarray]:
     return low, high
 
 
-def _rescaling(spec: tf.TensorSpec, lowest: float) -> keras.layers.Rescaling:
+def _scaling(spec: tf.TensorSpec, lowest: float) -> ScaleByBounds:
     """Maps entries with a narrow or a wide range to [lowest, 1], and leaves the others.
 
     Moderate bounds are mostly loose limits on physical quantities: scaling Acrobot's
@@ -34,9 +34,16 @@ def _rescaling(spec: tf.TensorSpec, lowest: float) -> keras.layers.Rescaling:
     low, high = bounds(spec)
     width = high - low
     useful = ((width > 0) & (width < 2)) | ((width >= 100) & (width < UNBOUNDED))
-    low, high = np.where(useful, low, lowest), np.where(useful, high, 1)
-    scale = (1 - lowest) / (high - low)
-    return keras.layers.Rescaling(scale.tolist(), (lowest - low * scale).tolist())
+    return ScaleByBounds.where(useful, low, high, lowest, as_weights=False)
+
+
+def survives_bfloat16(spec: tf.TensorSpec) -> bool:
+    """Whether the torsos bring it near zero, where 8 bits can still tell its values apart."""
+    if is_image(spec) or is_categorical(spec):
+        return True
+    origin, scale = _scaling(spec, lowest=-1).origin_and_scale()
+    low, high = ((bound - origin) * scale for bound in bounds(spec))
+    return bool(np.all((high - low < UNBOUNDED) & (np.maximum(-low, high) <= 2 * (high - low))))
 
 
 def mlp_torso(
@@ -53,8 +60,9 @@ def mlp_torso(
     if is_categorical(spec):
         x = one_hots(x, *bounds(spec))
     else:
-        x = _rescaling(spec, lowest=-1)(x)
-        x = chain(x, [keras.layers.Flatten(), FourierFeatures(frequencies)] if frequencies else [])
+        x = _scaling(spec, lowest=-1)(x)
+        if frequencies:
+            x = chain(x, [keras.layers.Flatten(autocast=False), FourierFeatures(frequencies)])
     return chain(x, [keras.layers.Flatten(), *hidden_layers(dense, units, "relu", layer_norm)])
 
 
@@ -134,11 +142,12 @@ def cnn_torso(
     """
     if spec.shape.rank not in (2, 3):
         raise ValueError(f"a CNN needs an image, not an observation of shape {spec.shape}")
-    rescaling, input_scale = _rescaling(spec, lowest=0), 1.0
-    if motion_gain is not None and np.ptp(rescaling.scale) == 0 and not np.any(rescaling.offset):
-        input_scale = float(np.max(rescaling.scale))  # Cheaper on the kernel than on each image.
+    scaling, input_scale = _scaling(spec, lowest=0), 1.0
+    origin, scale = scaling.origin_and_scale()
+    if motion_gain is not None and np.ptp(scale) == 0 and not np.any(origin):
+        input_scale = float(np.max(scale))  # Cheaper on the kernel than on each image.
     else:
-        x = rescaling(x)
+        x = scaling(x)
     if spec.shape.rank == 2:
         x = keras.layers.Reshape([*spec.shape, 1], autocast=False)(x)
     elif _has_channels_first(spec) or spec.shape[0] <= leading_channels < min(spec.shape[1:]):

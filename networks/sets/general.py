@@ -73,7 +73,8 @@ def set_network(
             x = keras.layers.Add()([x, shared])
         x = chain(x, normalized("relu") if layer_norm else [keras.layers.ReLU()])
         counts = count_name and inputs[count_name]
-        members += [x, ElementCounts(padding_value, sum_scale)(rows, counts=counts)]
+        count = ElementCounts(padding_value, sum_scale, dtype="float32")
+        members += [x, count(rows, counts=counts)]
     torso = _blocks(blocks, units, pooling, attention_heads, layer_norm)
     x = chain(members, [Union(), *torso, ScaleGradient(1 / num_heads)])
 
@@ -135,7 +136,7 @@ def _context(x: tf.Tensor, spec: tf.TensorSpec, frequencies: int) -> tf.Tensor:
         return cnn_torso(x, spec)
     if is_categorical(spec):
         return keras.layers.Flatten()(one_hots(x, *bounds(spec)))
-    return _numbers(keras.layers.Flatten()(x), spec, frequencies, axis=())
+    return _numbers(keras.layers.Flatten(autocast=False)(x), spec, frequencies, axis=())
 
 
 def _numbers(
@@ -148,9 +149,7 @@ def _numbers(
         categories = one_hots(x, low, high)
         return keras.layers.Reshape([-1, np.prod(categories.shape[2:])])(categories)
     is_bounded = (low < high) & (high - low < UNBOUNDED)
-    x = ScaleByBounds(
-        np.where(is_bounded, low, -1).tolist(), np.where(is_bounded, high, 1).tolist()
-    )(x)
+    x = ScaleByBounds.where(is_bounded, low, high, lowest=-1, as_weights=True)(x)
     return FourierFeatures(frequencies)(x) if frequencies else x
 
 

@@ -5,7 +5,7 @@ import dataclasses
 import keras
 import tensorflow as tf
 
-from networks.torsos import is_image
+from networks.torsos import is_image, survives_bfloat16
 from pe_agents.config.settings import Experiment
 from pe_agents.envs import Environment, TensorEnvironment
 from pe_agents.runtime import devices
@@ -35,6 +35,7 @@ class Hardware:
         suits_bfloat16 = (
             getattr(experiment.network, "suits_mixed_precision", False)
             and any(map(is_image, leaves))
+            and all(map(survives_bfloat16, leaves))
             and devices.has_bfloat16(device)
         )
         return cls(

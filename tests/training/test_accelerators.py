@@ -1,12 +1,20 @@
 """The GPU's defaults, switched on by hand."""
 
+import types
+
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from tf_agents.specs import BoundedTensorSpec
+from tf_agents.trajectories import time_step_spec
 
+import networks
 import pe_agents
 from networks import base
+from pe_agents.assembly.hardware import Hardware
 from pe_agents.config.request import Request
+from pe_agents.config.settings import Experiment
 from pe_agents.runtime import devices, libraries
 from pe_agents.training import session
 from tests import helpers
@@ -59,6 +67,48 @@ def test_mixed_precision_is_the_default_where_the_device_has_it(has_it, monkeypa
     monkeypatch.setattr(devices, "has_bfloat16", lambda _: has_it)
     with session.prepared(Request.create("swarm/atari_cpu.gin", ATARI)) as trainer:
         assert trainer.agent.hardware.mixed_precision == has_it
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda spec: networks.multi_head_network(spec, 2),
+        lambda spec: networks.multi_head_network(
+            spec, 2, vector_torso=lambda x, s: networks.mlp_torso(x, s, frequencies=3)
+        ),
+        lambda spec: networks.set_network(spec, 2, frequencies=3, padding_value=1000),
+    ],
+    ids=["mlp", "fourier", "sets"],
+)
+def test_mixed_precision_tells_1000_from_1001(build):
+    shapes = {"image": [8, 8, 1], "rows": [3, 2], "level": [1]}
+    spec = {
+        name: BoundedTensorSpec(shape, tf.float32, 1000, 1001) for name, shape in shapes.items()
+    }
+    keras.utils.set_random_seed(0)
+    full, rng = build(spec), np.random.default_rng(0)
+    with libraries.precision(mixed=True):
+        mixed = build(spec)
+    mixed.set_weights(full.get_weights())
+    for varied in shapes:
+        inputs = {
+            name: np.float32(1000.5 + (name == varied) * rng.uniform(-0.5, 0.5, [32, *shape]))
+            for name, shape in shapes.items()
+        }
+        expected = full(inputs).numpy()
+        assert np.std(mixed(inputs) - expected, axis=0).max() < 0.3 * expected.std(axis=0).max()
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "is_mixed"),
+    [(1000, 1001, True), (-5, 5, True), (1000, 1010, False), (-np.inf, np.inf, False)],
+)
+def test_numbers_that_bfloat16_would_blur_keep_a_run_in_float32(low, high, is_mixed, monkeypatch):
+    monkeypatch.setattr(devices, "has_bfloat16", lambda _: True)
+    spec = [tf.TensorSpec([8, 8, 1], tf.uint8), BoundedTensorSpec([1], tf.float32, low, high)]
+    env = types.SimpleNamespace(time_step_spec=lambda: time_step_spec(spec))
+    experiment = Experiment("CartPole-v1", networks.multi_head_network, keras.optimizers.SGD)
+    assert Hardware.choose(experiment, env, batch_size=1).mixed_precision == is_mixed
 
 
 def test_the_whole_atari_update_is_one_xla_program_with_no_host_callback():
