@@ -1,4 +1,4 @@
-"""The time and memory of refusals and of large reports, and a long run's growth.
+"""The time and memory of refusals, of many actions and of large reports, and a long run's growth.
 
 Each refusal runs under a cap of 4 GB on its address space.
 """
@@ -24,6 +24,19 @@ import gymnasium
 class Huge(gymnasium.Env):
     observation_space, action_space = gymnasium.spaces.Discrete(10**7), gymnasium.spaces.Discrete(2)
 gymnasium.register("Huge-v0", Huge)
+"""
+_MANY_ACTIONS = """
+import gymnasium
+class Wide(gymnasium.Env):
+    observation_space = gymnasium.spaces.Discrete(2)
+    def __init__(self, actions):
+        self.action_space = gymnasium.spaces.Discrete(actions)
+    def reset(self, *, seed=None, options=None):
+        return 0, {}
+    def step(self, action):
+        return 1, float(action == 0), True, False, {}
+for actions in (2_500, 5_000, 10_000):
+    gymnasium.register(f"Wide{actions}-v0", Wide, kwargs={"actions": actions})
 """
 _TOO_LARGE = [
     "--env=huge:Huge-v0",
@@ -82,12 +95,21 @@ def growth(folder: Path) -> float:
     return np.diff(memory)[0] / np.diff(_GROWTH_STEPS)[0]
 
 
+def many_actions(scratch: Path) -> None:
+    (scratch / "wide.py").write_text(_MANY_ACTIONS)
+    explore = [*_TRAIN[:-1], "--gin_file=explore/gym.gin", "--gin_param=Schedule.warmup_steps=64"]
+    for actions in (2_500, 5_000, 10_000):
+        command = [*explore, f"--env=wide:Wide{actions}-v0", "--steps=128"]
+        measure(f"Exploring {actions:,} actions", command, scratch)
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         (scratch / "huge.py").write_text(_HUGE_SPACE)
         for flag in _TOO_LARGE:
             measure(flag, [*_TRAIN, flag], scratch, is_capped=True)
+        many_actions(scratch)
         for agents, seeds in ((2, 500), (100, 5)):
             write_runs(runs := scratch / f"runs{agents}", agents, seeds)
             report = [sys.executable, "-m", "launch.report", str(runs), "--output=report"]

@@ -94,15 +94,34 @@ class Committee(StatefulRule):
             lambda _, is_open: tf.reduce_any(is_open),
             add,
             (tf.zeros_like(playable), tf.ones_like(playable[:, 0])),
-            most=1 if self.threshold == 0 else q_values.shape[-1],
+            most=1 if self.threshold == 0 else q_values.shape[-1] if _are_few(q_values) else None,
         )[0]
 
 
 _RESOLUTION = 2**16
+_FEW_ACTIONS = 128  # Up to here, comparing all pairs beats sorting, and a GPU unrolls the election.
 
 
 def _ranks(q_values: tf.Tensor, precedence: tf.Tensor) -> tf.Tensor:
     """How many actions each head prefers to each."""
-    own, other = q_values[..., :, None], q_values[..., None, :]
-    precedes = precedence[:, None, None, :] > precedence[:, None, :, None]
-    return tf.reduce_sum(tf.cast((other > own) | ((other == own) & precedes), tf.float32), -1)
+    if _are_few(q_values):
+        own, other = q_values[..., :, None], q_values[..., None, :]
+        precedes = precedence[:, None, None, :] > precedence[:, None, :, None]
+        return tf.reduce_sum(tf.cast((other > own) | ((other == own) & precedes), tf.float32), -1)
+    # The sort by value is stable, so among equals it keeps the order of precedence.
+    in_turn = _descending(precedence)
+    order = _descending(tf.gather(q_values, in_turn, axis=2, batch_dims=1))
+    ranks = tf.gather(_inverse(order), _inverse(in_turn), axis=2, batch_dims=1)
+    return tf.cast(ranks, tf.float32)
+
+
+def _descending(values: tf.Tensor) -> tf.Tensor:
+    return tf.math.top_k(values, tf.shape(values)[-1]).indices
+
+
+def _inverse(permutation: tf.Tensor) -> tf.Tensor:
+    return _descending(-tf.cast(permutation, tf.float32))
+
+
+def _are_few(q_values: tf.Tensor) -> bool:
+    return q_values.shape[-1] is not None and q_values.shape[-1] <= _FEW_ACTIONS

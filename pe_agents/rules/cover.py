@@ -43,6 +43,9 @@ def assign_cover(accepts: tf.Tensor, values: tf.Tensor, exact: bool = True) -> t
     _, num_heads, num_actions = accepts.shape
     # Greedy covers are smallest with three heads or two actions.
     needs_counting = exact and 3 < num_heads <= MAX_EXACT_HEADS and num_actions not in (1, 2)
+    if needs_counting and num_actions is not None:
+        with tf.init_scope():
+            needs_counting = bool(can_be_exact(num_heads, num_actions))
     candidates = _smallest_cover_actions(accepts) if needs_counting else None
     advantages = values - tf.reduce_max(values, axis=-1, keepdims=True)
 

@@ -43,14 +43,24 @@ def masked_values(size):
 
 
 @pytest.mark.parametrize("name", ["sntv", "bloc", "borda", "chamberlin_courant"])
-@pytest.mark.parametrize(("threshold", "unrolled"), [(0, False), (0.8, True), (1, False)])
-def test_each_election_matches_brute_force(name, threshold, unrolled, monkeypatch):
-    monkeypatch.setattr(xla, "branches_wait", lambda: unrolled)
+@pytest.mark.parametrize(("threshold", "way"), [(0, "pairs"), (0.8, "unrolled"), (1, "sorted")])
+def test_each_election_matches_brute_force(name, threshold, way, monkeypatch):
+    monkeypatch.setattr(xla, "branches_wait", lambda: way == "unrolled")
+    if way == "sorted":
+        monkeypatch.setattr(committees, "_FEW_ACTIONS", 0)
     q_values, precedence = masked_values(200)
     committee = Committee(getattr(committees, name), threshold)
     elected = tf.function(committee.elect, jit_compile=True, autograph=False)(q_values, precedence)
     for members, *inputs in zip(elected.numpy(), q_values, precedence, strict=True):
         assert np.flatnonzero(members).tolist() == by_brute_force(name, threshold, *inputs)
+
+
+@pytest.mark.parametrize("rule", [Committee(), rules.swarm_actions], ids=["committee", "swarm"])
+def test_no_tensor_of_a_rule_is_much_larger_than_its_10000_actions(rule):
+    spec = tf.TensorSpec([8, 10, 10_000])
+    graph = tf.function(lambda q: rule(q, q), autograph=False).get_concrete_function(spec).graph
+    sizes = [x.shape.num_elements() or 0 for op in graph.get_operations() for x in op.outputs]
+    assert max(sizes) == spec.shape.num_elements()
 
 
 def test_members_are_played_equally_often_however_many_heads_want_them():
