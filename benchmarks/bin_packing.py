@@ -8,6 +8,7 @@ its number of items, a bound that is not used here, and the sizes in order of ar
 
 import itertools
 import math
+import time
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +22,10 @@ from pe_agents.packing import pack
 from pe_agents.packing.heuristics import HEURISTICS
 from pe_agents.packing.sizes import distribution
 
-POLICIES = flags.DEFINE_multi_string("policy", [*HEURISTICS, "bin_packing"], "As `pack` takes it.")
+POLICIES = flags.DEFINE_multi_string(
+    "policy", [*HEURISTICS, "default"], 'As `pack` takes it, or "default" to name none.'
+)
+SPEED = flags.DEFINE_bool("speed", False, "Instead, time each policy on 500 and 5,000 floats.")
 FRESH = flags.DEFINE_multi_integer("fresh", [], "New OR instances of this many items.", 1)
 INSTANCES = flags.DEFINE_integer("instances", 200, "How many for each --fresh.", lower_bound=1)
 
@@ -48,12 +52,29 @@ def fresh(items: int) -> list[Instance]:
     return [(sizes.draw(rng, items).tolist(), 150) for _ in range(INSTANCES.value)]
 
 
+def bins_used(instance: Instance, policy: str) -> int:
+    return len(set(pack(*instance, None if policy == "default" else policy)))
+
+
+def cpu_seconds(items: int, policy: str) -> float:
+    sizes = np.random.default_rng(0).uniform(0.01, 1, items).tolist()
+    bins_used((sizes[:20], 1), policy)  # Loads it.
+    start = time.process_time()
+    bins_used((sizes, 1), policy)
+    return time.process_time() - start
+
+
 def excess(instances: list[Instance], policy: str) -> float:
-    used = sum(len(set(pack(sizes, capacity, policy))) for sizes, capacity in instances)
+    used = sum(bins_used(instance, policy) for instance in instances)
     return 100 * (used / sum(math.ceil(sum(sizes) / capacity) for sizes, capacity in instances) - 1)
 
 
 def main(*files: str) -> None:
+    if SPEED.value:
+        for policy in POLICIES.value:
+            few, many = (cpu_seconds(items, policy) for items in (500, 5_000))
+            print(f"{policy}: {1e3 * few:.0f} ms and {1e3 * many:.0f} ms, {many / few:.0f} times")
+        return
     sets = {Path(name).stem: read(Path(name)) for name in files}
     sets |= {f"{items} items": fresh(items) for items in FRESH.value}
     if not sets:

@@ -1,12 +1,11 @@
 """Packing a user's items, with a trained policy or a classical rule."""
 
 import functools
-import heapq
 import math
 import numbers
 import os
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Set
 from decimal import Decimal
 from fractions import Fraction
 from pathlib import Path
@@ -16,62 +15,82 @@ import numpy as np
 from pe_agents import zoo
 from pe_agents.config import stored
 from pe_agents.errors import ConfigError, suggestion
-from pe_agents.packing.heuristics import HEURISTICS, OpenBins, Size
+from pe_agents.packing.bins import Bins
+from pe_agents.packing.heuristics import HEURISTICS, Chooser, best_rule
 from pe_agents.packing.sizes import distribution
 from pe_agents.runs import checksums, files
 from pe_agents.runtime import libraries
 
-_HARMLESS_DISTANCE = 0.05
-_ONE_IN_A_THOUSAND = 1.95  # Of Kolmogorov's distribution.
+_DEFAULT_POLICY = "bin_packing"
 
 
 class UnfamiliarSizes(UserWarning):
-    """The policy learned on other sizes: the packing is valid, but may be poor."""
+    """The policy that was named learned on other sizes: the packing is valid, but may be poor."""
 
 
 def pack(
-    sizes: Iterable[float], capacity: float, policy: str | os.PathLike[str] = "bin_packing"
+    sizes: Iterable[float], capacity: float, policy: str | os.PathLike[str] | None = None
 ) -> list[int]:
     """Each item's bin, numbered from 0 as they are opened.
 
     Items are placed in order. Of the later ones, a policy knows at most their number.
 
     Args:
-        policy: A name in the zoo, a finished run on `BinPacking`, or "first_fit", "best_fit"
-            or "sum_of_squares".
+        policy: A name in the zoo, a finished run on `BinPacking`, or "first_fit", "best_fit",
+            "sum_of_squares" or "weighted_sum_of_squares". By default the zoo's "bin_packing"
+            plays while the sizes so far are like those it learned on, and otherwise the best rule.
     """
+    items, limit = _in_whole_units(sizes, capacity)
+    bins, placed = Bins(limit, len(items)), []
+    for item, choose in zip(items, _choosers(policy, [x / limit for x in items]), strict=True):
+        bins.announce(item)
+        placed.append(bins.place(item, choose(bins, item)))
+    return placed
+
+
+def _choosers(policy: str | os.PathLike[str] | None, shares: list[float]) -> list[Chooser]:
+    """The one that places each item."""
+    if str(policy) in HEURISTICS:
+        return [HEURISTICS[str(policy)]] * len(shares)
+    if policy is None:
+        folder = zoo.folders()[_DEFAULT_POLICY].path
+    elif Path(policy).exists() or str(policy) in zoo.folders():
+        folder = zoo.find(Path(policy)).path.resolve()
+    else:
+        hint = suggestion(str(policy), [*HEURISTICS, *zoo.folders()])
+        raise ConfigError(f"{policy} is no heuristic, run folder or name in the zoo{hint}")
+    learned = _load(folder, (folder / "summary.json").stat().st_mtime_ns)
+    are_unfamiliar = learned.sizes.is_unlike(np.array(shares))
+    if policy is None:
+        return [best_rule if is_unfamiliar else learned for is_unfamiliar in are_unfamiliar]
+    if are_unfamiliar[-1:].any():
+        lowest, highest = learned.sizes.values[[0, -1]]
+        warnings.warn(
+            f"these sizes are spread unlike those that {policy} learned on, which were "
+            f"{lowest:.0%} to {highest:.0%} of the capacity: name no policy, or "
+            "train on your own with BinPacking.sizes",
+            UnfamiliarSizes,
+            stacklevel=3,
+        )
+    return [learned] * len(shares)
+
+
+def _in_whole_units(sizes: Iterable[float], capacity: float) -> tuple[list[int], int]:
+    is_ordered = isinstance(sizes, Iterable) and not isinstance(sizes, Mapping | Set | str | bytes)
+    if not is_ordered or getattr(sizes, "ndim", 1) != 1:
+        raise ConfigError(
+            f"sizes must be a list of numbers in order of arrival, not this {type(sizes).__name__}"
+        )
     limit = _exact("the capacity", capacity)
     items = [_exact(f"item {index}", size) for index, size in enumerate(sizes)]
     for index, item in enumerate(items):
         if item > limit:
             raise ConfigError(f"item {index} of {float(item):g} is above the capacity, {capacity}")
-    choose = HEURISTICS.get(str(policy))
-    if choose is None:
-        if not Path(policy).exists() and str(policy) not in zoo.folders():
-            hint = suggestion(str(policy), [*HEURISTICS, *zoo.folders()])
-            raise ConfigError(f"{policy} is no heuristic, run folder or name in the zoo{hint}")
-        folder = zoo.find(Path(policy)).path.resolve()
-        choose = learned = _load(folder, (folder / "summary.json").stat().st_mtime_ns)
-        learned.warn_if_unlike(np.array([float(item / limit) for item in items]))
-
-    bins: OpenBins = {}
-    placed: list[int] = []
-    opened = 0
-    for index, item in enumerate(items):
-        room = choose(bins, limit, item, len(items) - index)
-        if room == limit:
-            placed.append(opened)
-            opened += 1
-        else:
-            placed.append(heapq.heappop(bins[room]))
-            if not bins[room]:
-                del bins[room]
-        if room > item:
-            heapq.heappush(bins.setdefault(room - item, []), placed[-1])
-    return placed
+    units = math.lcm(*{x.denominator for x in (limit, *items)})
+    return [int(item * units) for item in items], int(limit * units)
 
 
-def _exact(name: str, size: float) -> Size:
+def _exact(name: str, size: float) -> int | Fraction:
     """As it is written, so that 0.1 and 0.2 fill 0.3 and no rounding overfills a bin."""
     if (
         not isinstance(size, numbers.Real | Decimal)
@@ -93,7 +112,7 @@ class _Learned:
         bound = stored.environment_settings(folder)
         settings = {name.rpartition(".")[2]: value for name, value in bound.items()}
         sizes = distribution(settings["sizes"], settings["capacity"])
-        self._sizes = sizes._replace(values=sizes.values / settings["capacity"])
+        self.sizes = sizes._replace(values=sizes.values / settings["capacity"])
         self._least_room = Fraction(sizes.least_useful_room(), settings["capacity"])
         self._slots = settings["slots"]
 
@@ -119,33 +138,19 @@ class _Learned:
 
         self._q_values = q_values
 
-    def __call__(self, bins: OpenBins, capacity: Size, item: Size, items_left: int) -> Size:
+    def __call__(self, bins: Bins, item: int) -> int:
         # As in training, bins that hardly any item fits are closed, and then the fullest.
-        lowest = min(self._least_room * capacity, item)
-        rooms = [capacity, *heapq.nlargest(self._slots - 1, (r for r in bins if r >= lowest))]
+        capacity = bins.capacity
+        lowest = min(math.ceil(self._least_room * capacity), item)
+        rooms = [capacity, *reversed(bins.rooms_from(lowest)[1 - self._slots :])]
         if not (fitting := [index for index, room in enumerate(rooms) if room >= item])[1:]:
             return capacity
-        shares, counts = [r / capacity for r in rooms], [1, *(len(bins[r]) for r in rooms[1:])]
-        turn = [item / capacity, items_left]
+        shares, counts = [r / capacity for r in rooms], [1, *map(bins.count, rooms[1:])]
+        turn = [item / capacity, bins.items_left]
         inputs = (np.array(x, np.float32) for x in ([shares, counts], turn))
         with libraries.exact_float32():
             q_values = self._q_values(*inputs).numpy()
         return rooms[max(fitting, key=q_values.__getitem__)]
-
-    def warn_if_unlike(self, shares: np.ndarray) -> None:
-        if not len(shares):
-            return
-        known = self._sizes.values
-        is_outside = np.mean((shares < known[0]) | (shares > known[-1])) > _HARMLESS_DISTANCE
-        chance = _ONE_IN_A_THOUSAND / math.sqrt(len(shares))
-        if is_outside or self._sizes.distance(shares) > _HARMLESS_DISTANCE + chance:
-            warnings.warn(
-                f"these sizes are spread unlike those that the policy learned on, which were "
-                f"{known[0]:.0%} to {known[-1]:.0%} of the capacity: compare with 'best_fit', or "
-                "train on your own with BinPacking.sizes",
-                UnfamiliarSizes,
-                stacklevel=3,
-            )
 
 
 @functools.lru_cache(maxsize=4)

@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pe_agents.errors import ConfigError, require_number
+from pe_agents.errors import ConfigError
 
 _RARE = 0.01
+_HARMLESS_DISTANCE = 0.05
+_ONE_IN_A_THOUSAND = 1.95  # Of Kolmogorov's distribution.
 
 
 class Sizes(NamedTuple):
@@ -23,11 +25,19 @@ class Sizes(NamedTuple):
         """Below it, under one item in a hundred fits."""
         return int(self.values[np.searchsorted(self.cumulative, _RARE)])
 
-    def distance(self, sample: np.ndarray) -> float:
-        """Kolmogorov and Smirnov's: the largest gap between the two distribution functions."""
-        points = np.concatenate([self.values, sample])
-        own = np.append(0, self.cumulative)[np.searchsorted(self.values, points, "right")]
-        return np.abs(own - np.searchsorted(np.sort(sample), points, "right") / len(sample)).max()
+    def is_unlike(self, sample: np.ndarray) -> np.ndarray:
+        """After each item, whether those so far lie outside these sizes or are spread otherwise.
+
+        The spreads are compared by Kolmogorov and Smirnov's distance.
+        """
+        counts, distance = np.arange(1, len(sample) + 1), np.zeros(len(sample))
+        belows = [0, *self.cumulative[:-1]]
+        for value, below, up_to in zip(self.values, belows, self.cumulative, strict=True):
+            for is_counted, expected in ((sample < value, below), (sample <= value, up_to)):
+                distance = np.maximum(distance, abs(is_counted.cumsum() / counts - expected))
+        outside = np.cumsum((sample < self.values[0]) | (sample > self.values[-1])) / counts
+        by_chance = _ONE_IN_A_THOUSAND / np.sqrt(counts)
+        return np.maximum(outside, distance - by_chance) > _HARMLESS_DISTANCE
 
 
 def distribution(sizes: str | Sequence[int], capacity: int) -> Sizes:
@@ -42,5 +52,6 @@ def distribution(sizes: str | Sequence[int], capacity: int) -> Sizes:
         found = Sizes(values, counts.cumsum() / len(sizes))
     else:
         raise ConfigError(f"BinPacking.sizes must be 'or', 'weibull' or a list, not {sizes!r}")
-    require_number("the largest of BinPacking.sizes", found.values[-1], 1, capacity)
+    if (largest := found.values[-1]) > capacity:
+        raise ConfigError(f"BinPacking.sizes go up to {largest}, above the capacity, {capacity}")
     return found

@@ -75,7 +75,7 @@ def test_sizes_follow_their_distribution(sizes, draw):
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"sizes": "OR3"}, "'or', 'weibull' or a list"), ({"capacity": 99}, "largest of")],
+    [({"sizes": "OR3"}, "'or', 'weibull' or a list"), ({"capacity": 99}, "go up to 100")],
 )
 def test_bad_sizes_are_refused(options, message):
     with pytest.raises(ConfigError, match=message):

@@ -1,6 +1,7 @@
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 import tensorflow as tf
 
@@ -8,6 +9,7 @@ import pe_agents
 from pe_agents.evaluation import trained
 from pe_agents.packing import UnfamiliarSizes, pack
 from pe_agents.packing.heuristics import HEURISTICS
+from pe_agents.packing.sizes import distribution
 
 OR_SIZES = np.random.default_rng(0).integers(20, 101, 600)
 
@@ -19,14 +21,17 @@ OR_SIZES = np.random.default_rng(0).integers(20, 101, 600)
         ("best_fit", [5, 7, 2, 3], [0, 1, 1, 0]),
         # Two bins have room 4, so the 1 goes to one of them, and not to the fullest.
         ("sum_of_squares", [6, 6, 8, 1], [0, 1, 2, 0]),
+        # No size so far fits a room of 1 or 2, so 3 and 5 open bins. The last four go by best fit.
+        ("weighted_sum_of_squares", [6, 3, 5, 5, 5, 4, 2], [0, 1, 2, 2, 1, 0, 1]),
         ("best_fit", [], []),
+        (None, [], []),
     ],
 )
 def test_heuristics_by_hand(policy, sizes, bins):
     assert pack(sizes, 10, policy) == bins
 
 
-@pytest.mark.parametrize("policy", [*HEURISTICS, "bin_packing"])
+@pytest.mark.parametrize("policy", [*HEURISTICS, "bin_packing", None])
 def test_no_bin_overflows_and_no_later_item_is_seen(policy):
     rng = np.random.default_rng(1)
     with warnings.catch_warnings():
@@ -48,14 +53,25 @@ def test_the_zoos_packer_beats_best_fit_in_any_unit_and_without_a_warning():
     with warnings.catch_warnings():
         warnings.simplefilter("error", UnfamiliarSizes)
         bins = pack(OR_SIZES, 150)
-        assert pack(OR_SIZES / 100, 1.5) == bins
+        assert pack(OR_SIZES / 100, 1.5, "bin_packing") == bins
     assert max(bins) < 0.98 * max(pack(OR_SIZES, 150, "best_fit"))
 
 
+def test_with_no_policy_named_unfamiliar_sizes_go_to_the_best_rule():
+    rng = np.random.default_rng(0)
+    small, weibull = rng.integers(1, 21, 500), distribution("weibull", 100).draw(rng, 2000)
+    fine = rng.uniform(0, 100, 500)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", UnfamiliarSizes)
+        assert max(pack(small, 100)) <= max(pack(small, 100, "best_fit"))
+        assert max(pack(weibull / 100, 1)) < 0.98 * max(pack(weibull, 100, "best_fit"))
+        assert max(pack(fine, 100)) <= 1.01 * max(pack(fine, 100, "best_fit"))
+
+
 @pytest.mark.parametrize("sizes", [[5, 8, 140], [20, 100] * 50])
-def test_unfamiliar_sizes_get_a_warning(sizes):
+def test_a_named_policy_warns_of_unfamiliar_sizes(sizes):
     with pytest.warns(UnfamiliarSizes, match="13% to 67% of the capacity"):
-        pack(sizes, 150)
+        pack(sizes, 150, "bin_packing")
 
 
 @pytest.mark.parametrize(
@@ -64,6 +80,10 @@ def test_unfamiliar_sizes_get_a_warning(sizes):
         (([20, 151], 150), "item 1 of 151 is above the capacity"),
         (([20, float("nan")], 150), "item 1 must be a positive number"),
         ((["20"], 150), "item 0 must be"),
+        (({101: 30, 102: 40}, 150), "in order of arrival, not this dict"),
+        (({30, 40}, 150), "not this set"),
+        ((pd.DataFrame({101: [30], 102: [40]}), 150), "not this DataFrame"),
+        ((30, 150), "not this int"),
         (([20], 0), "the capacity must be"),
         (([20], 150, "pong"), "not a finished run on BinPacking"),
         (([20], 150, "binpacking"), "did you mean bin_packing"),
