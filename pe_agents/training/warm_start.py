@@ -1,15 +1,32 @@
-"""Starting a run from another's weights."""
+"""Starting a run from another's weights.
+
+A run stores only an ordered list of them. Its config and their shapes tell each one's role.
+"""
 
 import difflib
-from collections.abc import Sequence
+import itertools
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
 
+from pe_agents import zoo
+from pe_agents.config import gin_text, loading, stored
 from pe_agents.errors import ConfigError
 from pe_agents.evaluation import trained
 from pe_agents.training.trainer import Trainer
+
+# One network within an ensemble: by each weight's place in the list, what a match must share.
+Member = dict[int, Hashable]
+
+
+class _Roles(NamedTuple):
+    """A member for each head that has a whole network, or one for them all."""
+
+    learned: list[Member]
+    priors: list[Member]
 
 
 def apply(trainer: Trainer) -> list[str]:
@@ -18,7 +35,9 @@ def apply(trainer: Trainer) -> list[str]:
         return []
     network, (theirs, statistics) = trainer.algorithm.network, trained.stored_arrays(Path(source))
     values, places = network.get_weights(), {x.ref(): i for i, x in enumerate(network.weights)}
-    pairs, left_out = _matches(values, theirs), []
+    our_roles = _roles(values, gin_text.values_in(loading.operative_config()))
+    their_roles = _roles(theirs, stored.bound_values(zoo.find(Path(source))))
+    pairs, left_out = dict(_matches(our_roles, their_roles)), []
     for layer in _layers_with_weights(network):
         own = [places[weight.ref()] for weight in layer.weights]
         if set(own) <= pairs.keys():
@@ -27,11 +46,13 @@ def apply(trainer: Trainer) -> list[str]:
         else:
             left_out.append(f"{layer.name} {tuple(layer.weights[0].shape)}")
     if len(left_out) == (count := len(_layers_with_weights(network))):
-        raise ConfigError(f"no layer of {source} has the shapes of one in this network")
+        raise ConfigError(f"no layer of {source} has the role and shapes of one in this network")
     trainer.algorithm.start_from(values)
     notices = [f"Took {count - len(left_out)} of {count} layers from {source}."]
     if left_out:
-        notices.append(f"These do not fit, and start anew: {', '.join(left_out)}.")
+        notices.append(f"These have no match, and start anew: {', '.join(left_out)}.")
+    if their_roles.priors and not our_roles.priors:
+        notices.append("Its frozen prior is left out.")
     if statistics is not None:
         normalization = trainer.env.normalization
         if normalization is not None and normalization.statistics.shape == statistics.shape:
@@ -41,13 +62,44 @@ def apply(trainer: Trainer) -> list[str]:
     return notices
 
 
-def _matches(ours: Sequence[np.ndarray], theirs: Sequence[np.ndarray]) -> dict[int, int]:
-    """Weights have no lasting names, so they are paired by their order and shapes."""
-    mine, other = ([x.shape for x in arrays] for arrays in (ours, theirs))
-    if len(mine) == len(other):
-        return {place: place for place in range(len(mine)) if mine[place] == other[place]}
-    blocks = difflib.SequenceMatcher(None, mine, other, autojunk=False).get_matching_blocks()
-    return {a + offset: b + offset for a, b, size in blocks for offset in range(size)}
+def _roles(weights: Sequence[np.ndarray], config: Mapping[str, Any]) -> _Roles:
+    def setting(parameter: str) -> Any:
+        found = next((x for name, x in config.items() if name.endswith(f".{parameter}") and x), 0)
+        return config[found[1:]] if str(found).startswith("%") else found
+
+    shapes, heads = [x.shape for x in weights], setting("num_heads") or 1
+    count = heads if setting("separate_networks") else 1
+    # Unless separate heads explain it, a second copy of the shapes is a prior, whoever added it.
+    prior = _second_copy(shapes) if count == 1 or setting("prior_scale") else range(0)
+    # Outputs of one shape may be other heads', quantiles, or a dueling head's advantages.
+    outputs = (heads // count, setting("quantiles"), bool(setting("dueling")))
+
+    def members(places: Sequence[int]) -> list[Member]:
+        parts = np.array_split(places, count) if places else []
+        return [{i: (shapes[i], i == part[-1] and outputs) for i in part} for part in parts]
+
+    return _Roles(members([i for i in range(len(shapes)) if i not in prior]), members(prior))
+
+
+def _second_copy(shapes: list[tuple[int, ...]]) -> range:
+    """Keras lists a prior's weights together, after all learned ones but perhaps the last few."""
+    size = len(shapes) // 2
+    for start in range(size, 0, -1):
+        if shapes[start : start + size] == shapes[:start] + shapes[start + size :]:
+            return range(start, start + size)
+    return range(0)
+
+
+def _matches(ours: _Roles, theirs: _Roles) -> Iterator[tuple[int, int]]:
+    """Pairs of places. Where we have more members, theirs are taken in turn."""
+    for own_members, other_members in zip(ours, theirs, strict=True):
+        for own, other in zip(own_members, itertools.cycle(other_members), strict=False):
+            if len(own) == len(other):
+                yield from ((i, j) for i, j in zip(own, other, strict=True) if own[i] == other[j])
+                continue
+            matcher = difflib.SequenceMatcher(None, [*own.values()], [*other.values()], False)
+            for i, j, size in matcher.get_matching_blocks():
+                yield from zip([*own][i : i + size], [*other][j : j + size], strict=True)
 
 
 def _layers_with_weights(network: keras.Model) -> list[keras.layers.Layer]:

@@ -177,10 +177,10 @@ def test_a_warm_start_says_what_it_could_not_take():
             trainer.experiment = dataclasses.replace(trainer.experiment, init_from=name)
             return " ".join(warm_start.apply(trainer))
 
-        assert "Took 1 of 3 layers from pe_individual. These do not" in start_from("pe_individual")
+        assert "Took 1 of 3 layers from pe_individual. These have no" in start_from("pe_individual")
         first = pe_agents.zoo.load("pe_individual").weights[0].numpy()
         assert (trainer.algorithm.collect_policy.target_network.get_weights()[0] == first).all()
-        with pytest.raises(pe_agents.ConfigError, match="no layer of pong has the shapes"):
+        with pytest.raises(pe_agents.ConfigError, match="no layer of pong has the role and shapes"):
             start_from("pong")
 
 
