@@ -1,6 +1,5 @@
 """What every command shares: one-line errors, and a terminal free of library noise."""
 
-import faulthandler
 import gc
 import inspect
 import os
@@ -13,7 +12,7 @@ from typing import NoReturn
 from absl import app, flags
 
 from pe_agents.errors import ConfigError, Error, Interrupted
-from pe_agents.runtime.terminal import Output
+from pe_agents.runtime.terminal import Output, silence_native_code
 
 _VERBOSE = flags.DEFINE_bool("verbose", False, "Show the libraries' messages, and tracebacks.")
 
@@ -43,7 +42,7 @@ def _guarded(main: Callable[..., None], arguments: list[str]) -> None:
     sys.stdout, sys.stderr = (x or open(os.devnull, "w") for x in (sys.stdout, sys.stderr))  # noqa: SIM115
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[attr-defined]
     if not _VERBOSE.value:
-        _silence_native_code()
+        silence_native_code()
     sys.stdout, sys.stderr = Output(sys.stdout), Output(sys.stderr)  # type: ignore[assignment]
     try:
         main(*arguments)
@@ -63,15 +62,3 @@ def _guarded(main: Callable[..., None], arguments: list[str]) -> None:
 def _fail(message: str, status: int) -> NoReturn:
     print(f"error: {message}", file=sys.stderr)
     sys.exit(status)
-
-
-def _silence_native_code() -> None:
-    """TensorFlow, Reverb and ALE write to descriptor 2 whatever their log levels say.
-
-    Python's own stderr moves to a copy of it, and still reports any crash.
-    """
-    sys.stderr.flush()
-    sys.stderr = open(os.dup(2), "w", buffering=1, errors="backslashreplace")  # noqa: SIM115
-    with open(os.devnull, "w") as null:
-        os.dup2(null.fileno(), 2)
-    faulthandler.enable(sys.stderr)

@@ -75,10 +75,11 @@ def train(
         init_from=init_from and str(init_from),
         callbacks=tuple(callbacks),
     )
-    registry.load()
-    from pe_agents.training import session
+    with terminal.quietly(quiet):
+        registry.load()
+        from pe_agents.training import session
 
-    return session.train(request, None if root_dir is None else Path(root_dir), quiet)
+        return session.train(request, None if root_dir is None else Path(root_dir), quiet)
 
 
 def act(
@@ -105,13 +106,14 @@ def act(
         raise ConfigError(f"server must look like host:port, not {server!r}")
     require_integer("the server's port", int(address[2]), maximum=65_535)
     require_number("wait_seconds", wait_seconds)
-    registry.load()
-    from pe_agents.replay import reverb_replay
+    with terminal.quietly(quiet):
+        registry.load()
+        from pe_agents.replay import reverb_replay
 
-    reverb_replay.require_available()
-    from pe_agents.training.remote import actor
+        reverb_replay.require_available()
+        from pe_agents.training.remote import actor
 
-    return actor.act(request, server, wait_seconds, quiet)
+        return actor.act(request, server, wait_seconds, quiet)
 
 
 def dry_run(
@@ -215,8 +217,9 @@ def sweep(
     Returns:
         Each run's folder, with None if it is finished and otherwise the cause of its failure.
     """
-    jobs = planning.plan(as_strings(gin_files), as_strings(gin_params), Path(root_dir), index)
-    return executors.run(jobs, executor or sweeps.Local(), terminal.printer(quiet))
+    with terminal.quietly(quiet):
+        jobs = planning.plan(as_strings(gin_files), as_strings(gin_params), Path(root_dir), index)
+        return executors.run(jobs, executor or sweeps.Local(), terminal.printer(quiet))
 
 
 def tune(
@@ -237,7 +240,8 @@ def tune(
     from pe_agents.sweeps import tuning
 
     files, params, say = as_strings(gin_files), as_strings(gin_params), terminal.printer(quiet)
-    return tuning.tune(files, params, Path(root_dir), executor or sweeps.Local(), say)
+    with terminal.quietly(quiet):
+        return tuning.tune(files, params, Path(root_dir), executor or sweeps.Local(), say)
 
 
 def report(

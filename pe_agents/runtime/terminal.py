@@ -1,9 +1,11 @@
-"""Output that may lose its reader, which must cost a run nothing."""
+"""What a run prints: without the libraries' noise, and at no cost if its reader goes."""
 
+import contextlib
 import errno
+import faulthandler
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TextIO
 
 
@@ -30,3 +32,41 @@ class Output:
 
 def printer(quiet: bool) -> Callable[[str], None]:
     return lambda line: None if quiet else print(line, file=Output(sys.stdout))
+
+
+@contextlib.contextmanager
+def quietly(quiet: bool) -> Iterator[None]:
+    with silence_native_code() if quiet else contextlib.nullcontext():
+        yield
+
+
+def silence_native_code() -> contextlib.ExitStack:
+    """TensorFlow, Reverb and ALE write to descriptor 2 whatever their log levels say.
+
+    Python's own stderr moves to a copy of it, and still reports any crash. Closing the result
+    puts everything back.
+    """
+    undo = contextlib.ExitStack()
+    with contextlib.suppress(OSError), open(os.devnull, "w") as null:  # It may be closed.
+        if os.path.sameopenfile(2, null.fileno()):
+            return undo
+        copy = os.dup(2)
+        undo.callback(os.close, copy)
+        if sys.__stderr__ is not None and not sys.__stderr__.closed:
+            _point(sys.__stderr__, copy)
+            undo.callback(_point, sys.__stderr__, 2)
+        was_enabled = faulthandler.is_enabled()
+        undo.callback(lambda: faulthandler.enable(2) if was_enabled else faulthandler.disable())
+        faulthandler.enable(copy)
+        os.dup2(null.fileno(), 2)
+        undo.callback(os.dup2, copy, 2)
+    return undo
+
+
+def _point(stream: TextIO, descriptor: int) -> None:
+    """Moves the stream itself, since a user's log handler or progress bar may hold it already."""
+    stream.flush()
+    file = getattr(stream.buffer, "raw", stream.buffer)
+    name = file.name
+    type(file).__init__(file, descriptor, "w", closefd=False)
+    file.name = name
