@@ -1,13 +1,16 @@
-"""Which devices and how much memory there are, and why a GPU is missing or slow to start.
+"""Which devices and how much memory there are, and why a GPU is missing.
 
 TensorFlow is imported only by what needs it: a sweep's own process does without.
 """
 
 import contextlib
 import ctypes
+import functools
 import importlib.metadata
 import os
+import re
 import subprocess
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +22,14 @@ VISIBLE_GPUS = "CUDA_VISIBLE_DEVICES"
 _OLDEST_DRIVER = 12_000  # The CUDA version that it supports, as the driver counts.
 _NEWEST_KERNELS = 8  # The major compute capability of the newest in TensorFlow's wheel.
 _INSTALL = "pip install 'pe-agents[gpu]' adds its libraries"
+# A kernel of the wheel's, and one that XLA compiles.
+_TRIAL = """
+import sys, tensorflow as tf
+tf.config.set_soft_device_placement(False)
+with tf.device(sys.argv[1]):
+    ones = tf.cast(tf.ones([2], tf.int64), tf.float32)
+    assert tf.function(tf.exp, jit_compile=True)(ones).numpy()[0] > 2
+"""
 
 
 def usable_memory(root: Path = Path("/")) -> int:
@@ -40,7 +51,21 @@ def present() -> list[str]:
     """Names such as "GPU:0"."""
     import tensorflow as tf
 
-    return [device.name.removeprefix("/device:") for device in tf.config.list_logical_devices()]
+    names = [device.name.removeprefix("/device:") for device in tf.config.list_logical_devices()]
+    return [name for name in names if not (name.startswith("GPU") and _fault(_card(name)))]
+
+
+def prepare_gpus() -> None:
+    """Hides those that cannot compute, and lets the others' memory grow as needed."""
+    import tensorflow as tf
+
+    cards = tf.config.get_visible_devices("GPU")
+    # Too late if the caller has used the GPU already, and then the choice was theirs.
+    with contextlib.suppress(RuntimeError, ValueError):
+        if any(map(_fault, cards)):
+            tf.config.set_visible_devices([card for card in cards if not _fault(card)], "GPU")
+        for card in tf.config.get_visible_devices("GPU"):
+            tf.config.experimental.set_memory_growth(card, True)
 
 
 def find(requested: str) -> str:
@@ -56,14 +81,7 @@ def find(requested: str) -> str:
 def describe(name: str) -> str:
     if name.startswith("CPU"):
         return name if "GPU:0" in present() else f"{name} ({_why_no_gpu() or 'no GPU found'})"
-    details = _details(name)
-    notes = [details.get("device_name", "unnamed")]
-    if details.get("compute_capability", (0, 0))[0] > _NEWEST_KERNELS:
-        notes.append(
-            "TensorFlow has no kernels for this card, so the driver compiles them first, which can "
-            "take half an hour. With CUDA_CACHE_MAXSIZE=2147483648 it does so only once"
-        )
-    return f"{name} ({': '.join(notes)})"
+    return f"{name} ({_details(_card(name)).get('device_name', 'unnamed')})"
 
 
 def has_bfloat16(name: str) -> bool:
@@ -71,7 +89,7 @@ def has_bfloat16(name: str) -> bool:
     if name.startswith("CPU"):
         cpu, uses_onednn = Path("/proc/cpuinfo"), os.environ.get("TF_ENABLE_ONEDNN_OPTS") == "1"
         return uses_onednn and cpu.exists() and "avx512_bf16" in cpu.read_text().split()
-    return _details(name).get("compute_capability", (0, 0)) >= (8, 0)
+    return _details(_card(name)).get("compute_capability", (0, 0)) >= (8, 0)
 
 
 def gpu_ids() -> list[str]:
@@ -86,6 +104,10 @@ def gpu_ids() -> list[str]:
 
 def _why_no_gpu() -> str | None:
     """None on a machine that has nothing of CUDA. TensorFlow's own warning is silenced."""
+    import tensorflow as tf
+
+    if fault := next(filter(None, map(_fault, tf.config.list_physical_devices("GPU"))), None):
+        return fault
     has_libraries = any(importlib.metadata.distributions(name="nvidia-cudnn-cu12"))
     if (driver := _driver()) is None:
         return "CUDA's libraries are installed, but no NVIDIA driver is" if has_libraries else None
@@ -110,8 +132,37 @@ def _driver() -> Any:
     return None
 
 
-def _details(name: str) -> dict[str, Any]:
+@functools.cache
+def _fault(card: Any) -> str | None:
+    """The driver must compile kernels for a card newer than the wheel, and on some it cannot.
+
+    TensorFlow may then abort, so another process tries first.
+    """
+    details = _details(card)
+    if details.get("compute_capability", (0, 0))[0] <= _NEWEST_KERNELS:
+        return None
+    trial = subprocess.run(
+        [sys.executable, "-c", _TRIAL, card.name.removeprefix("/physical_device:")],
+        env=os.environ | {"TF_FORCE_GPU_ALLOW_GROWTH": "true"},
+        capture_output=True,
+        text=True,
+        errors="replace",
+    )
+    if trial.returncode == 0:
+        return None
+    last_line = trial.stderr.strip().rpartition("\n")[2][:300]
+    cause = re.findall(r"CUDA_ERROR_\w+", trial.stderr) or [last_line or "it crashed"]
+    return f"TensorFlow cannot compute on the {details.get('device_name', 'GPU')}: {cause[0]}"
+
+
+def _card(name: str) -> Any:
     import tensorflow as tf
 
-    gpus, index = tf.config.get_visible_devices("GPU"), int(name.partition(":")[2])
-    return tf.config.experimental.get_device_details(gpus[index]) if index < len(gpus) else {}
+    cards, index = tf.config.get_visible_devices("GPU"), int(name.partition(":")[2])
+    return cards[index] if index < len(cards) else None
+
+
+def _details(card: Any) -> dict[str, Any]:
+    import tensorflow as tf
+
+    return tf.config.experimental.get_device_details(card) if card else {}

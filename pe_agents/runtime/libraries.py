@@ -11,12 +11,16 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
+from pe_agents.runtime import devices
+
 
 @functools.cache
 def load_tensorflow() -> None:
     """Imports it with our defaults, and without its notices."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # Off by default on some processors.
+    # The driver then keeps the kernels that it compiles for a card newer than the wheel.
+    os.environ.setdefault("CUDA_CACHE_MAXSIZE", str(2**31))
     # On a CPU, XLA runs only our small networks, whose products cost less than a thread's call.
     if "multi_thread_eigen" not in (flags := os.environ.get("XLA_FLAGS", "")):
         os.environ["XLA_FLAGS"] = f"--xla_cpu_multi_thread_eigen=false {flags}".strip()
@@ -25,10 +29,7 @@ def load_tensorflow() -> None:
 
     if sys.version_info >= (3, 11):
         _stop_tensors_from_leaking(tf.__internal__.EagerTensor)
-    for gpu in tf.config.list_physical_devices("GPU"):
-        # Too late if the caller has used the GPU already, and then the choice was theirs.
-        with contextlib.suppress(RuntimeError, ValueError):
-            tf.config.experimental.set_memory_growth(gpu, True)
+    devices.prepare_gpus()
 
 
 def _stop_tensors_from_leaking(tensor_type: Any) -> None:

@@ -4,6 +4,8 @@ import collections
 import contextlib
 import functools
 import importlib.metadata
+import re
+import sys
 
 import pytest
 import tensorflow as tf
@@ -189,7 +191,42 @@ def test_a_run_says_why_it_has_no_gpu(driver, has_libraries, visible, reason, mo
     assert reason in devices.describe("CPU:0")
 
 
-@pytest.mark.parametrize(("capability", "waits"), [((8, 9), False), ((9, 0), True)])
-def test_a_run_says_if_its_card_needs_kernels_compiled(capability, waits, monkeypatch):
-    monkeypatch.setattr(devices, "_details", lambda _: {"compute_capability": capability})
-    assert ("compiles them first" in devices.describe("GPU:0")) == waits
+CRASH = "import os; os.write(2, b'F CUDA_ERROR_INVALID_PTX at'); os.kill(os.getpid(), 9)"
+
+
+@pytest.mark.parametrize(
+    ("capability", "trial", "cause"),
+    [
+        ((8, 9), "raise SystemExit(1)", None),
+        ((9, 0), "", None),
+        ((12, 0), CRASH, "INVALID_PTX"),
+        pytest.param((12, 0), None, "Could not satisfy device", marks=pytest.mark.slow),
+    ],
+)
+def test_a_card_newer_than_the_wheel_is_tried_first(capability, trial, cause, monkeypatch):
+    """The last case runs the real trial, on a GPU that is not there."""
+    visible = [card := tf.config.PhysicalDevice("/physical_device:GPU:99", "GPU")]
+    names = [tf.config.LogicalDevice(f"/device:{x}:0", x) for x in ("CPU", "GPU")]
+    details = {"compute_capability": capability, "device_name": "RTX 5090"}
+    monkeypatch.setattr(tf.config, "list_physical_devices", lambda _: [card])
+    monkeypatch.setattr(tf.config, "list_logical_devices", lambda: names[: 1 + len(visible)])
+    monkeypatch.setattr(tf.config, "get_visible_devices", lambda _: visible)
+    monkeypatch.setattr(tf.config, "set_visible_devices", lambda cards, _: cards or visible.clear())
+    monkeypatch.setattr(tf.config.experimental, "get_device_details", lambda _: details)
+    monkeypatch.setattr(tf.config.experimental, "set_memory_growth", lambda *_: None)
+    monkeypatch.setattr(devices, "_fault", functools.cache(devices._fault.__wrapped__))
+    monkeypatch.setattr(devices, "_TRIAL", devices._TRIAL if trial is None else trial)
+    assert devices.present() == ["CPU:0", *["GPU:0"] * (cause is None)]
+    devices.prepare_gpus()
+    assert visible == [card] * (cause is None)
+    if cause:
+        assert re.search(f"cannot compute on the RTX 5090: .*{cause}", devices.describe("CPU:0"))
+        with pytest.raises(pe_agents.ConfigError, match=cause):
+            devices.find("GPU")
+
+
+def test_the_trial_passes_on_a_device_that_works(monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["-c", "CPU:0"])
+    monkeypatch.setattr(tf.config, "set_soft_device_placement", lambda _: None)
+    exec(devices._TRIAL, found := {})
+    assert found["ones"].numpy().tolist() == [1, 1]
