@@ -132,13 +132,17 @@ def cnn_torso(
     leading_channels: int = _SMALLEST_NATURE_IMAGE - 1,
     pools: Sequence[int] | None = None,
     padding: str = "valid",
+    square_images: bool = True,
 ) -> tf.Tensor:
     """ReLU convolutions: the Nature CNN, or a small one on images too small for it.
 
-    `motion_gain` is for channels that are consecutive frames: see `MotionConv2D`. The first
-    axis holds the channels if it is under 5, or if it alone is at most `leading_channels` long.
+    `motion_gain` is for channels that are consecutive frames: see `MotionConv2D`.
     `pools` gives the side of a max-pool after each convolution, or 1 for none: what is learned of
     an object then holds nearby too. `padding` is Keras', for the convolutions.
+
+    The channels are the last axis, unless the shape shows that they are the first. It does if
+    the other two are equal (with `square_images`), if the first is under 5, or if the first alone
+    is at most `leading_channels` long.
     """
     if spec.shape.rank not in (2, 3):
         raise ValueError(f"a CNN needs an image, not an observation of shape {spec.shape}")
@@ -150,7 +154,7 @@ def cnn_torso(
         x = scaling(x)
     if spec.shape.rank == 2:
         x = keras.layers.Reshape([*spec.shape, 1], autocast=False)(x)
-    elif _has_channels_first(spec) or spec.shape[0] <= leading_channels < min(spec.shape[1:]):
+    elif has_channels_first(spec, leading_channels, square_images):
         x = keras.layers.Permute([2, 3, 1], autocast=False)(x)
     if convolutions is None:
         is_large = min(x.shape[1:3]) >= _SMALLEST_NATURE_IMAGE
@@ -181,8 +185,14 @@ def cnn_torso(
     return keras.layers.Flatten()(x)
 
 
-def _has_channels_first(spec: tf.TensorSpec) -> bool:
-    return spec.shape[0] < _SMALLEST_IMAGE <= spec.shape[-1]
+def has_channels_first(
+    spec: tf.TensorSpec,
+    leading_channels: int = _SMALLEST_NATURE_IMAGE - 1,
+    square_images: bool = True,
+) -> bool:
+    first, middle, last = spec.shape
+    is_short = first < _SMALLEST_IMAGE <= last or first <= leading_channels < min(middle, last)
+    return is_short or (square_images and first != middle == last)
 
 
 def is_image(spec: tf.TensorSpec) -> bool:
@@ -190,7 +200,7 @@ def is_image(spec: tf.TensorSpec) -> bool:
     if is_categorical(spec):
         return False
     if spec.shape.rank == 3:
-        sides = spec.shape[1:] if _has_channels_first(spec) else spec.shape[:2]
+        sides = spec.shape[1:] if has_channels_first(spec) else spec.shape[:2]
         return min(sides) >= _SMALLEST_IMAGE
     return (
         spec.shape.rank == 2

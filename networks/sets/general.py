@@ -34,6 +34,7 @@ def set_network(
     head_units: Sequence[int] = (64,),
     dueling: bool = False,
     layer_norm: bool = False,
+    square_images: bool = True,
 ) -> keras.Model:
     """Embeds each element beside the context, lets all elements meet, and values the actions.
 
@@ -48,6 +49,7 @@ def set_network(
         frequencies: Above 0, every number also gets this many `FourierFeatures`.
         blocks: Each is "individual", "pooling" or "attention".
         sum_scale: Multiplies "sum" pooling. Learning is steadiest near 1 / a usual set's size.
+        square_images: As for `cnn_torso`, which reads an image in the context.
     """
     is_dict = isinstance(observation_spec, Mapping)
     specs = dict(observation_spec) if is_dict else {"observation": observation_spec}
@@ -59,7 +61,9 @@ def set_network(
         )
         for name, spec in specs.items()
     }
-    context = [_context(inputs[n], specs[n], frequencies) for n in specs if n not in varying]
+    context = [
+        _context(inputs[n], specs[n], frequencies, square_images) for n in specs if n not in varying
+    ]
     context = [keras.layers.Concatenate()(context)] if len(context) > 1 else context
 
     members = []
@@ -131,9 +135,9 @@ def _count_names(specs: Mapping[str, tf.TensorSpec], sets: Sequence[str]) -> dic
     return {name: next(iter(entries), None) for name, entries in found.items()}
 
 
-def _context(x: tf.Tensor, spec: tf.TensorSpec, frequencies: int) -> tf.Tensor:
+def _context(x: tf.Tensor, spec: tf.TensorSpec, frequencies: int, square_images: bool) -> tf.Tensor:
     if is_image(spec):
-        return cnn_torso(x, spec)
+        return cnn_torso(x, spec, square_images=square_images)
     if is_categorical(spec):
         return keras.layers.Flatten()(one_hots(x, *bounds(spec)))
     return _numbers(keras.layers.Flatten(autocast=False)(x), spec, frequencies, axis=())

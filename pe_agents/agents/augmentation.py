@@ -8,7 +8,7 @@ import tensorflow as tf
 from tf_agents.trajectories import Transition
 from tf_agents.typing import types
 
-from networks.torsos import bounds, is_image
+from networks.torsos import bounds, has_channels_first, is_image
 from pe_agents.annotations import Share, Whole, checked
 from pe_agents.errors import ConfigError
 from pe_agents.runtime import xla
@@ -26,13 +26,15 @@ class Augmentation:
         shift: Each image moves by up to this many pixels along each axis. Its edges repeat.
         intensity: Its brightness is scaled by 1 plus this times a normal number within ±2, and
             is then rounded to bytes again.
+        square_images: As for `cnn_torso`.
     """
 
     shift: Whole = 4
     intensity: Share = 0.05
+    square_images: bool = True
 
     def require_images(self, observation_spec: types.NestedTensorSpec) -> None:
-        images = list(filter(_is_changed, tf.nest.flatten(observation_spec)))
+        images = list(filter(self._changes, tf.nest.flatten(observation_spec)))
         if not images:
             raise ConfigError("Augmentation needs an image of bytes, with its channels last")
         if self.shift >= (side := min(min(image.shape[:2]) for image in images)):
@@ -46,7 +48,7 @@ class Augmentation:
 
     def __call__(self, batch: Transition, rng: tf.random.Generator) -> Transition:
         def change(leaf: tf.Tensor) -> tf.Tensor:
-            if not _is_changed(tf.TensorSpec(leaf.shape[1:], leaf.dtype)):
+            if not self._changes(tf.TensorSpec(leaf.shape[1:], leaf.dtype)):
                 return leaf
             size = tf.shape(leaf)[0]
             offsets = rng.uniform([2, size, 1], -self.shift, self.shift + 1, tf.int64)
@@ -61,12 +63,12 @@ class Augmentation:
         )
         return Transition(before, batch.action_step, after)
 
-
-def _is_changed(spec: tf.TensorSpec) -> bool:
-    has_channels_last = spec.shape.rank == 2 or (
-        spec.shape.rank == 3 and spec.shape[2] <= spec.shape[0]
-    )
-    return spec.dtype == tf.uint8 and has_channels_last and is_image(spec)
+    def _changes(self, spec: tf.TensorSpec) -> bool:
+        if spec.dtype != tf.uint8 or not is_image(spec):
+            return False
+        return spec.shape.rank == 2 or not (
+            spec.shape[2] > spec.shape[0] or has_channels_first(spec, 0, self.square_images)
+        )
 
 
 def shifted(images: tf.Tensor, offsets: tf.Tensor) -> tf.Tensor:

@@ -8,10 +8,13 @@ HEADER = f"# Format {FORMAT_VERSION} of pe-agents. Every setting that the run re
 
 # What a run had without asking, where that is no longer so. It keeps these when it resumes.
 FORMER_DEFAULTS = {
+    "Augmentation.square_images": False,
     "Experiment.action_masks": False,
     "Exploration.decay_steps": 10_000,
     "Prioritization.anneal_steps": 100_000,
     "cnn_torso.leading_channels": 4,
+    "cnn_torso.square_images": False,
+    "set_network.square_images": False,
 }
 
 

@@ -111,14 +111,22 @@ def first_kernel(run):
     return tf.saved_model.load(str(run / "policy")).weights[0].shape
 
 
-def test_twelve_frames_are_channels_unless_a_stored_run_took_them_for_rows(tmp_path):
-    image = "Gymnasium.kwargs = {'space': 'Box(0, 255, [12, 40, 40], uint8)', 'values': [None]}"
+@pytest.mark.parametrize(
+    ("shape", "former", "kernel", "former_kernel"),
+    [
+        ([12, 40, 44], "cnn_torso.leading_channels = 4", (8, 8, 12, 32), (3, 3, 44, 16)),
+        ([6, 10, 10], "cnn_torso.square_images = False", (3, 3, 6, 16), (3, 3, 10, 16)),
+    ],
+)
+def test_a_first_axis_is_channels_unless_a_stored_run_took_it_for_rows(
+    shape, former, kernel, former_kernel, tmp_path
+):
+    image = f"Gymnasium.kwargs = {{'space': 'Box(0, 255, {shape}, uint8)', 'values': [None]}}"
     bindings = [image, "Experiment.mixed_precision = False"]
     helpers.tiny(tmp_path / "new", *bindings, env="Scripted-v0", steps=2)
-    assert first_kernel(tmp_path / "new") == (8, 8, 12, 32)
+    assert first_kernel(tmp_path / "new") == kernel
 
-    # As format 1 built and stored it.
-    old, former = tmp_path / "old", "cnn_torso.leading_channels = 4"
+    old = tmp_path / "old"  # As an earlier format built and stored it.
     helpers.tiny(old, *bindings, former, env="Scripted-v0", steps=2)
     stored = (old / "config.gin").read_text()
     (old / "config.gin").write_text(stored.replace(former, "").replace(upgrade.HEADER, ""))
@@ -127,4 +135,4 @@ def test_twelve_frames_are_channels_unless_a_stored_run_took_them_for_rows(tmp_p
     )
     assert len(pe_agents.evaluate(old)["agent"]["return"]) == 2
     helpers.tiny(old, *bindings, env="Scripted-v0", steps=4)
-    assert first_kernel(old) == (3, 3, 40, 16)
+    assert first_kernel(old) == former_kernel

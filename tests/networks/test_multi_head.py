@@ -4,7 +4,7 @@ import pytest
 import tensorflow as tf
 from tf_agents.specs import BoundedTensorSpec
 
-from networks import HeadDense, cnn_torso, grid_torso, mlp_torso, multi_head_network
+from networks import HeadDense, cnn_torso, grid_torso, mlp_torso, multi_head_network, set_network
 from networks.torsos import MotionConv2D
 
 
@@ -60,6 +60,17 @@ def test_images_get_a_cnn_and_the_rest_an_mlp(shape, dtype, convolutions):
     model = multi_head_network(tf.TensorSpec(shape, dtype), 3, 2)
     assert sum(isinstance(layer, keras.layers.Conv2D) for layer in model.layers) == convolutions
     assert model(tf.zeros([5, *shape], dtype)).shape == (5, 2, 3)
+
+
+@pytest.mark.parametrize(
+    ("shape", "channels"),
+    [((6, 10, 10), 6), ((10, 10, 6), 6), ((12, 8, 8), 12), ((8, 8, 12), 12), ((6, 7, 12), 12)],
+)
+def test_two_equal_sides_are_the_image(shape, channels):
+    image = tf.TensorSpec(shape)
+    in_context = set_network({"image": image, "rows": tf.TensorSpec([3, 2])}, 2)
+    for model in (multi_head_network(image, 2), in_context):
+        assert [x.shape[2] for x in model.weights if x.shape.rank == 4] == [channels]
 
 
 @pytest.mark.parametrize(
