@@ -1,5 +1,6 @@
 """Trains an agent, or resumes its run.
 
+python -m launch.train --env=CartPole-v1
 python -m launch.train --gin_file=bandit/pe_pooling.gin --steps=600000
 python -m launch.train --gin_file=swarm/atari.gin --gin_file=agents/voting.gin --env=ALE/Pong-v5
 """
@@ -12,7 +13,7 @@ import pe_agents
 from launch import cli
 from launch.outcome import print_outcome
 
-GIN_FILES = flags.DEFINE_multi_string("gin_file", [], "A config; later ones override earlier.")
+GIN_FILES = flags.DEFINE_multi_string("gin_file", [], "Later ones win. Default: default.gin.")
 GIN_PARAMS = flags.DEFINE_multi_string("gin_param", [], "A binding that overrides the files.")
 ROOT_DIR = flags.DEFINE_string("root_dir", None, "The run folder. Default: one under runs/.")
 SEED = flags.DEFINE_integer("seed", None, "Overrides the config's seed.")

@@ -8,17 +8,24 @@ from typing import Any
 
 from pe_agents.api import act, dry_run, evaluate, export, load, report, sweep, train, tune
 from pe_agents.errors import ConfigError, Error, Interrupted, RunError
+from pe_agents.front_end.learning import learn
+from pe_agents.front_end.run import Run
+from pe_agents.front_end.settings import DQN, QLambda
 from pe_agents.version import __version__ as __version__
 
 __all__ = [
+    "DQN",
     "ConfigError",
     "Error",
     "Interrupted",
+    "QLambda",
+    "Run",
     "RunError",
     "act",
     "dry_run",
     "evaluate",
     "export",
+    "learn",
     "load",
     "report",
     "sweep",

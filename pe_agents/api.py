@@ -21,12 +21,14 @@ if TYPE_CHECKING:
     from pe_agents.evaluation.baselines import Baseline
     from pe_agents.exports.serving import Policy
 
+Bindings = str | Sequence[str] | Mapping[str, Any]
+
 _BASELINE_EPISODES = 100
 
 
 def train(
-    gin_files: PathLike | Sequence[PathLike],
-    gin_params: str | Sequence[str] = (),
+    gin_files: PathLike | Sequence[PathLike] = (),
+    gin_params: Bindings = (),
     *,
     root_dir: PathLike | None = None,
     seed: int | None = None,
@@ -42,8 +44,10 @@ def train(
     """Trains, or resumes, the run in `root_dir`.
 
     Args:
-        gin_files: Looked up in the working folder, then among the shipped files.
-        gin_params: Bindings that override the files.
+        gin_files: Looked up in the working folder, then among the shipped files. With an `env`
+            and no file, it is `default.gin`.
+        gin_params: Bindings that override the files: lines of gin, or a dict from gin names to
+            values, which may be Python objects or references such as "@Adam".
         root_dir: By default a folder under `runs/`, named after the other arguments.
         seed: Overrides `Experiment.seed`.
         steps: Overrides `Experiment.steps`, which counts environment steps.
@@ -65,7 +69,7 @@ def train(
     """
     request = Request.create(
         gin_files,
-        gin_params,
+        _as_text(gin_params),
         seed=seed,
         steps=steps,
         env=env,
@@ -117,8 +121,8 @@ def act(
 
 
 def dry_run(
-    gin_files: PathLike | Sequence[PathLike],
-    gin_params: str | Sequence[str] = (),
+    gin_files: PathLike | Sequence[PathLike] = (),
+    gin_params: Bindings = (),
     *,
     seed: int | None = None,
     steps: int | None = None,
@@ -129,7 +133,7 @@ def dry_run(
     """Checks all that `train` would, writes nothing, and describes the run."""
     options = {"seed": seed, "steps": steps, "env": env, "port": port}
     request = Request.create(
-        gin_files, gin_params, **options, init_from=init_from and str(init_from)
+        gin_files, _as_text(gin_params), **options, init_from=init_from and str(init_from)
     )
     registry.load()
     from pe_agents.training import preview
@@ -139,7 +143,7 @@ def dry_run(
 
 def evaluate(
     policy: PathLike,
-    gin_params: str | Sequence[str] = (),
+    gin_params: Bindings = (),
     *,
     episodes: int | None = None,
     seed: int = 0,
@@ -165,7 +169,15 @@ def evaluate(
 
     gif = None if video is None else Path(video)
     return trained.evaluate(
-        Path(policy), gin_params, episodes, seed, untrained, gif, video_steps, baselines, best
+        Path(policy),
+        _as_text(gin_params),
+        episodes,
+        seed,
+        untrained,
+        gif,
+        video_steps,
+        baselines,
+        best,
     )
 
 
@@ -272,3 +284,12 @@ def report(
     paths = [Path(path) for path in as_strings(runs)]
     theirs = None if published is None else Path(published)
     return reports.write(paths, Path(output), metric, levels if baselines else None, theirs)
+
+
+def _as_text(bindings: Bindings) -> str | Sequence[str]:
+    if not isinstance(bindings, Mapping):
+        return bindings
+    registry.load()
+    from pe_agents.config import objects
+
+    return objects.as_bindings(bindings)

@@ -12,6 +12,7 @@ _MODULES = (
     "agents.q_lambda",
     "agents.stock_dqn",
     "config.schedules",
+    "config.objects",
     "config.settings",
     "envs",
     "replay",

@@ -25,8 +25,9 @@ class Environments:
         self, experiment: Experiment, evaluation: Evaluation, resources: contextlib.ExitStack
     ) -> None:
         self._experiment, self._evaluation, self._resources = experiment, evaluation, resources
-        with loading.recording_reads() as self.settings:
+        with loading.recording_reads() as read:
             self.training = self._make(experiment.environment, experiment.num_envs)
+        self.settings = {name: x for name, x in read.items() if not name.endswith(".pickled")}
         self._offers_masks = self.training.offers_action_masks()
         self.are_compiled = isinstance(self.training, TensorEnvironment)
 

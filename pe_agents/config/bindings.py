@@ -46,6 +46,24 @@ def known_names() -> list[str]:
     return [name.rpartition(".")[2] for name, _ in gin_state._REGISTRY.items()]
 
 
+def our_name_for(part: object) -> str | None:
+    return next((x.name for x in _registered_as(part) if x.module == _OURS), None)
+
+
+def has_gin_name(part: object) -> bool:
+    return bool(_registered_as(part))
+
+
+def _registered_as(part: object) -> list[gin_state.Configurable]:
+    return [x for _, x in gin_state._REGISTRY.items() if part is x.wrapped or part is x.wrapper]
+
+
+def annotation(setting: str) -> Any:
+    """Of a parameter of ours, such as "Schedule.batch_size"."""
+    part, _, parameter = setting.rpartition(".")
+    return annotations.of_parameters(gin_state._REGISTRY[f"{_OURS}.{part}"].wrapped)[parameter]
+
+
 def require_annotated_types() -> None:
     """Of our parts. A user's own annotations may be looser than they say."""
     for (_, selector), values in gin_state._CONFIG.items():

@@ -14,6 +14,7 @@ from pe_agents.errors import ConfigError, one_line, suggestion
 
 _Include = config_parser.IncludeStatement
 SHIPPED = Path(gin_configs.__file__).resolve().parent
+DEFAULT = "gin_configs/default.gin"
 
 
 class Key(NamedTuple):

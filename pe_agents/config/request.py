@@ -68,11 +68,16 @@ class Request:
         gin_params: str | Sequence[str] = (),
         **options: Any,
     ) -> "Request":
-        return cls(as_strings(gin_files), as_strings(gin_params), **options)
+        default = (gin_text.DEFAULT,) if options.get("env") else ()
+        return cls(as_strings(gin_files) or default, as_strings(gin_params), **options)
 
     def __post_init__(self) -> None:
         if not self.gin_files:
-            raise ConfigError("name a config, such as --gin_file=bandit/pe_pooling.gin")
+            raise ConfigError(
+                "name a config, such as --gin_file=bandit/pe_pooling.gin, or an --env"
+            )
+        if not isinstance(self.env, str | None):
+            raise ConfigError("env must be an id here: pe_agents.learn takes classes and objects")
         for name in self.gin_files:
             gin_text.find_file(name)
         if self.seed is not None:

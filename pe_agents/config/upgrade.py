@@ -11,6 +11,7 @@ FORMER_DEFAULTS = {
     "Augmentation.square_images": False,
     "Experiment.action_masks": False,
     "Exploration.decay_steps": 10_000,
+    "Gymnasium.raw_return": False,
     "Prioritization.anneal_steps": 100_000,
     "cnn_torso.leading_channels": 4,
     "cnn_torso.square_images": False,

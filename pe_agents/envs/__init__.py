@@ -6,6 +6,7 @@ from pe_agents.envs.gymnasium_adapter import Gymnasium
 from pe_agents.envs.interface import Environment, Goal, Masked, Step
 from pe_agents.envs.registry import make
 from pe_agents.envs.tensor_environment import Effect, TensorEnvironment
+from pe_agents.envs.tf_agents_adapter import GymnasiumPyEnvironment, GymnasiumTFEnvironment
 
 __all__ = [
     "Atari",
@@ -14,6 +15,8 @@ __all__ = [
     "Environment",
     "Goal",
     "Gymnasium",
+    "GymnasiumPyEnvironment",
+    "GymnasiumTFEnvironment",
     "Masked",
     "Step",
     "TensorEnvironment",

@@ -94,7 +94,7 @@ class VectorAdapter(Environment):
         return action + self.first_action
 
 
-@gin.configurable(module="pe_agents", denylist=["env", "batch_size", "name"])
+@gin.configurable(module="pe_agents", denylist=["batch_size", "seed"])
 @checked
 class Gymnasium(VectorAdapter):
     """Copies of a Gymnasium environment with discrete actions.
@@ -126,13 +126,14 @@ class Gymnasium(VectorAdapter):
         drop_entries: Sequence[str | int] = (),
         scores: Mapping[str, str] | None = None,
         raw_return: bool = True,
-        name: str | None = None,
+        seed: int = 0,
     ) -> None:
+        del seed  # A run offers its own to any environment. Here only `restart`'s counts.
         info_scores.require_valid(scores or {})
         self.score_names = ("return", *(scores or ()))
         self._mask_key = action_mask_key
         self._mask_spec: tf.TensorSpec | None = None
-        make_own, name = sources.factory(env, max_episode_steps), name or sources.name_of(env)
+        make_own, name = sources.factory(env, max_episode_steps), sources.name_of(env)
 
         def make_copy(seed: int, **options: Any) -> CheckedCopy:
             def make() -> gymnasium.Env:
@@ -150,6 +151,7 @@ class Gymnasium(VectorAdapter):
         self._make_first = functools.partial(make_copy, seeds[0])
         # Whatever must be refused is, before the other copies take memory.
         with global_generators.kept(), contextlib.closing(self._make_first()) as first:
+            name = name if isinstance(env, str) else sources.name_of(first)
             observation_spec = spaces.observation_spec(first.observation_space, name)
             spaces.action_spec(first.action_space, name)
             spaces.require_batch("Experiment.num_envs", batch_size, observation_spec)

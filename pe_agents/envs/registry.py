@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import inspect
 import re
 from collections.abc import Callable
 
@@ -30,9 +31,20 @@ def resolve(env_id: str) -> Callable[[int, int], Environment]:
     if size := re.fullmatch(r"DeepSea-([0-9]{1,9})", env_id):
         deep_sea.require_size(int(size[1]))
         return functools.partial(deep_sea.DeepSea, int(size[1]))
-    name = _registered_name(env_id)
-    is_atari = str(gymnasium.spec(name).entry_point).startswith(f"{ale_py.__name__}.")
-    return lambda batch_size, _: (Atari if is_atari else Gymnasium)(name, batch_size)
+    name = registered_name(env_id)
+    return lambda batch_size, _: (Atari if _is_atari(name) else Gymnasium)(name, batch_size)
+
+
+def is_built_in(env_id: str) -> bool:
+    """Whether an id means the same in every process, whatever its user has registered."""
+    if env_id.startswith(("DeepSea-", minatar.NAMESPACE)):
+        return True
+    name = registered_name(env_id)
+    return _is_atari(name) or f'id="{name}"' in inspect.getsource(gymnasium.envs)
+
+
+def _is_atari(name: str) -> bool:
+    return str(gymnasium.spec(name).entry_point).startswith(f"{ale_py.__name__}.")
 
 
 def import_module_of(env_id: str) -> None:
@@ -43,7 +55,7 @@ def import_module_of(env_id: str) -> None:
             raise ConfigError(f"cannot import {module} for {env_id}: {one_line(error)}") from error
 
 
-def _registered_name(env_id: str) -> str:
+def registered_name(env_id: str) -> str:
     import_module_of(env_id)
     module, _, name = env_id.rpartition(":")
     if name.lower().startswith(minatar.NAMESPACE.lower()):

@@ -38,13 +38,14 @@ def factory(source: Source, max_episode_steps: int | None = None) -> Callable[..
     return make
 
 
-def name_of(source: Source) -> str:
+def name_of(source: Any) -> str:
+    """Of an environment, or of any other object."""
     if isinstance(source, str | EnvSpec):
-        return getattr(source, "id", source)  # type: ignore[arg-type]
+        return getattr(source, "id", source)  # type: ignore[return-value]
     if isinstance(source, gymnasium.Env):
         return getattr(source.unwrapped.spec, "id", type(source.unwrapped).__name__)
     if isinstance(source, functools.partial):
-        return name_of(source.func)
+        return name_of(source.keywords.get("id", source.func))  # As for `gymnasium.make`.
     return getattr(source, "__name__", type(source).__name__)
 
 

@@ -207,6 +207,7 @@ class Loop:
 
     def _progress_bar(self) -> tqdm.tqdm:
         steps = self._trainer.experiment.steps
+        in_notebook = type(sys.stdout).__module__.startswith("ipykernel.")  # Its stderr is red.
         return tqdm.tqdm(
             total=steps,
             initial=min(self.progress.env_steps, steps),
@@ -214,8 +215,8 @@ class Loop:
             unit_scale=True,
             dynamic_ncols=True,
             miniters=1,
-            mininterval=0.2 if sys.stderr.isatty() else 30,  # Log files stay short.
+            mininterval=0.2 if in_notebook or sys.stderr.isatty() else 30,  # Log files stay short.
             maxinterval=math.inf,
             disable=self._quiet,
-            file=terminal.Output(sys.stderr),
+            file=terminal.Output(sys.stdout if in_notebook else sys.stderr),
         )

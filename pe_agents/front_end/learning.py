@@ -1,0 +1,129 @@
+"""`learn`: from an environment and an agent's settings to a trained run."""
+
+import functools
+import inspect
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, ParamSpec
+
+from pe_agents import api, registry
+from pe_agents.callbacks import Callback
+from pe_agents.config import gin_text
+from pe_agents.config.request import PathLike, Request, digest, slug
+from pe_agents.errors import ConfigError
+from pe_agents.front_end.run import Run
+from pe_agents.front_end.settings import DQN, AgentSettings, require_keywords
+from pe_agents.runs.folder import RunFolder
+
+Arguments = ParamSpec("Arguments")
+
+
+def _explaining_keywords(function: Callable[Arguments, Run]) -> Callable[Arguments, Run]:
+    @functools.wraps(function)
+    def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Run:
+        if misplaced := min(kwargs.keys() & DQN.settings(), default=None):
+            raise ConfigError(f"{misplaced} is the agent's: learn(env, DQN({misplaced}=...))")
+        require_keywords(function.__name__, kwargs, inspect.signature(function).parameters)
+        return function(*args, **kwargs)
+
+    return call
+
+
+@_explaining_keywords
+def learn(
+    env: Any,
+    agent: AgentSettings | None = None,
+    *,
+    steps: int | None = None,
+    seed: int | None = None,
+    root_dir: PathLike | None = None,
+    name: str | None = None,
+    init_from: PathLike | None = None,
+    callbacks: Sequence[Callback] = (),
+    bindings: Mapping[str, Any] | None = None,
+    quiet: bool = False,
+) -> Run:
+    """Trains an agent. The same call again resumes its run, unless the user's code has changed.
+
+    Args:
+        env: A Gymnasium environment with discrete actions: its id, its class, a function that
+            makes one, or an instance, which is copied. Or the class of one of our `Environment`s.
+        agent: `DQN(...)` or `QLambda(...)`. By default `DQN()`.
+        steps: The run's length in environment steps. By default that of the agent's config.
+        seed: Decides the first weights, the games and every random choice. By default 0.
+        root_dir: The run's folder. By default one under `runs/`, named after the other arguments.
+        name: What reports call this agent. By default, its settings.
+        init_from: A run or a name in the zoo, whose weights are taken where they fit.
+        callbacks: Each is given every row of the log as a dict, and may return True to stop.
+        bindings: Any other settings, by their gin names: `{"Evaluation.episodes": 100}`.
+        quiet: Prints nothing.
+
+    Raises:
+        ConfigError: Before any training, if the request cannot be met.
+        RunError: If training cannot go on.
+        Interrupted: After SIGTERM or Ctrl-C, once a checkpoint is written.
+    """
+    agent = DQN() if agent is None else agent
+    if not isinstance(agent, AgentSettings):
+        raise ConfigError(f"agent must be settings such as DQN() or QLambda(), not {agent!r}")
+    if not isinstance(bindings := bindings or {}, Mapping):
+        raise ConfigError(f"bindings must be a dict from gin names to values, not {bindings!r}")
+    registry.load()
+    from pe_agents.config import objects
+    from pe_agents.front_end import environments
+
+    keywords = {setting: keyword for keyword, setting in agent.settings().items()}
+    values = {agent.settings()[keyword]: x for keyword, x in agent.chosen().items()}
+    if twice := min(values.keys() & bindings.keys(), default=None):
+        raise ConfigError(f"{keywords[twice]} and the binding {twice} set the same: leave one out")
+    if "Experiment.environment" in bindings:
+        raise ConfigError("env and the binding Experiment.environment set the same: leave one out")
+    agent_lines = objects.as_bindings({**values, **bindings}, keywords)
+    lines = [*environments.as_bindings(env), *agent_lines]
+    options: dict[str, Any] = {"seed": seed, "steps": steps}
+    options["init_from"] = init_from and str(init_from)
+
+    name = name or _label(agent, agent_lines + [str(init_from)] * bool(init_from))
+    request = Request.create(agent.config, lines, **options)
+    if root_dir is None:
+        seed = request.bound_values().get("Experiment.seed", 0)
+        root_dir = _folder_for(request, [name, environments.name_of(env), f"seed{seed}"])
+    else:
+        _require_same_code(RunFolder(Path(root_dir)), request)
+    try:
+        options |= {"root_dir": root_dir, "name": name, "callbacks": callbacks, "quiet": quiet}
+        api.train(agent.config, lines, **options)
+    except ConfigError as error:
+        raise ConfigError(agent.in_keywords(str(error))) from error.__cause__
+    return Run(root_dir)
+
+
+def _label(agent: AgentSettings, lines: list[str]) -> str:
+    """Reports pool the runs of one name, so what it does not show must still set it apart."""
+    shown = [x for x in agent.chosen().values() if not callable(x)]
+    return f"{agent} {digest(repr(lines))}" if len(lines) > len(shown) else str(agent)
+
+
+def _folder_for(request: Request, words: list[str]) -> Path:
+    """The first of a numbered series that is free, or that holds this very run."""
+    first = Path("runs", "-".join(map(slug, words)))
+    folders = itertools.chain([first], (Path(f"{first}-{n}") for n in itertools.count(2)))
+    return next(
+        folder.path
+        for folder in map(RunFolder, folders)
+        if not folder.exists() or folder.read_summary().get("fingerprint") == request.fingerprint()
+    )
+
+
+def _require_same_code(folder: RunFolder, request: Request) -> None:
+    """`train` would refuse it too, but would only name two checksums."""
+    then = gin_text.bound_values([folder.config]) if folder.config.is_file() else {}
+    for setting, now in request.bound_values().items():
+        if setting.endswith("/python_object.checksum") and then.get(setting, now) != now:
+            keyword = setting.partition("/")[0]
+            raise ConfigError(
+                f"{folder.path} was trained with another {keyword}: its code, or a value that it "
+                "reads, has changed. Pick another root_dir, or train on regardless with "
+                f"pe_agents.Run(root_dir, {keyword}=...).learn()"
+            )
