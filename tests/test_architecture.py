@@ -16,14 +16,17 @@ from tests.agents.test_agents import SPECS, table
 TASKS = r"bandit|packing|ab_?test|rollout_?agent|split_?policy|posterior"
 ALGORITHMS = r"dqn|ensemble_?agent|q_?lambda|swarm|target_network|q_network|head_mask"
 NETWORKS = r"\w+_network\b"
-RUN = ("config", "drivers", "evaluation", "runs", "sweeps", "training")
+RUN = ("assembly", "drivers", "evaluation", "exports", "sweeps", "training")
 
 
-def identifiers(package):
+def words(package):
+    """Every name and every string of its code. Docstrings may speak of anything."""
     for path in (helpers.ROOT / "pe_agents" / package).rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text())):
-            names = (getattr(node, field, None) for field in ("id", "attr", "name"))
-            yield from (f"{path.name}: {name}" for name in names if isinstance(name, str))
+        nodes = list(ast.walk(ast.parse(path.read_text())))
+        docstrings = {x.value for x in nodes if isinstance(x, ast.Expr)}
+        for node in (x for x in nodes if x not in docstrings):
+            found = (getattr(node, x, None) for x in ("id", "attr", "name", "module", "value"))
+            yield from (f"{path.name}: {word}" for word in found if isinstance(word, str))
 
 
 @pytest.mark.parametrize(
@@ -34,7 +37,7 @@ def identifiers(package):
     ],
 )
 def test_general_code_names_no_task_and_the_run_no_algorithm(packages, pattern):
-    names = {name for package in packages for name in identifiers(package)}
+    names = {name for package in packages for name in words(package)}
     assert len(names) > 500
     assert not {name for name in names if re.search(pattern, name, re.IGNORECASE)}
 

@@ -29,8 +29,6 @@ FREE_TO_CHANGE = {
     "Checkpoints.every_seconds",
     "Checkpoints.keep",
 }
-_OPTIMIZER = "Experiment.optimizer"
-_HEADS = "ensemble_dqn.num_heads"
 _BY_DEVICE = {"Experiment.jit_compile", "Experiment.prefetch", "Experiment.mixed_precision"}
 
 
@@ -125,39 +123,6 @@ class Request:
             name.endswith(".wrappers") or ":" in repr(value).replace(": ", "")
             for name, value in self.bound_values().items()
         )
-
-    def require_every_file_to_count(self) -> None:
-        """An overlay in front of its config would be undone in silence."""
-        together = gin_text.bound_values(self.gin_files)
-        for index, name in enumerate(self.gin_files[:-1]):
-            is_overridden = together != together | gin_text.bound_values([name])
-            others = self.gin_files[:index] + self.gin_files[index + 1 :]
-            if is_overridden and together == gin_text.bound_values(others):
-                raise ConfigError(f"later files override all of {name}: put overlays last")
-            if Path(name).parent.name == "agents" and is_overridden and self._starts_after(index):
-                raise ConfigError(f"the config after {name} undoes part of it: put overlays last")
-
-    def _starts_after(self, index: int) -> bool:
-        """Whether a later file is the first to make a whole config, and is a shipped one."""
-        passages = gin_text.passages(self.gin_files[index + 1 :], ())
-        return _OPTIMIZER not in gin_text.bound_values(self.gin_files[: index + 1]) and any(
-            x.is_shipped and _OPTIMIZER in gin_text.values_in(x.text) for x in passages
-        )
-
-    def require_heads_for_ensembles(self) -> None:
-        """The overlays for several heads leave their number to the config before them."""
-        has_one, inherited = False, None
-        for passage in gin_text.passages(self.gin_files, self.gin_params):
-            bound = gin_text.values_in(passage.text)
-            if _HEADS in bound:
-                has_one, inherited = bound[_HEADS] == 1, None
-            elif passage.is_shipped and "Rules.acting" in bound:
-                inherited = passage.source if has_one else None
-        if inherited:
-            raise ConfigError(
-                f"{Path(inherited).name} is for several heads, but a file before it sets one, as "
-                f"Double DQN has: also bind {_HEADS}"
-            )
 
     def fingerprint(self) -> str:
         """Equal for requests that bind the same values."""

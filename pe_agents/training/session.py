@@ -10,7 +10,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from pe_agents.config import loading, stored
+from pe_agents.config import loading, overlays, stored
 from pe_agents.config.request import Request
 from pe_agents.config.settings import Experiment
 from pe_agents.errors import ConfigError, EnvironmentFault, Interrupted, RunError, one_line
@@ -34,9 +34,9 @@ _TO_GO_ON = {
 @contextlib.contextmanager
 def prepared(request: Request, folder: RunFolder | None = None) -> Iterator[Trainer]:
     """The requested run, built and checked, as it would go on in `folder`. Nothing is written."""
-    request.require_every_file_to_count()
-    request.require_heads_for_ensembles()
     files, bindings = request.gin_files, request.bindings
+    overlays.require_each_to_count(files)
+    overlays.require_heads_for_ensembles(files, bindings)
     defaults, choices = list[str](), Choices()
     if folder and resuming.has_begun(folder):
         defaults, choices = stored.former_defaults(folder), resuming.earlier_choices(folder)

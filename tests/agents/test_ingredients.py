@@ -14,7 +14,6 @@ import pe_agents
 from pe_agents.agents import EnsembleAgent, QNetwork, SampledBackup
 from pe_agents.agents.augmentation import Augmentation
 from pe_agents.agents.optimization import TabularSGD, fused_step
-from pe_agents.config import loading
 from pe_agents.config.request import Request
 from pe_agents.rules import greedy_actions
 from pe_agents.runtime import seeds, xla
@@ -205,18 +204,30 @@ def test_an_augmentation_must_suit_its_image(shift, intensity, brightest, cause)
         Augmentation(shift, intensity).require_images(grid)
 
 
-@pytest.mark.parametrize(
-    ("files", "gamma", "n_step", "sum_over_batch"),
-    [
-        (["swarm/atari_100k.gin"], 0.98, 5, False),
-        (["swarm/atari_100k.gin", "agents/rainbow.gin"], 0.98, 3, False),
-        (["swarm/atari.gin", "agents/rainbow.gin"], 0.99, 3, True),
-    ],
-)
-def test_quantile_heads_keep_the_configs_backup(files, gamma, n_step, sum_over_batch):
-    expected = SampledBackup(gamma, n_step, sum_over_batch=sum_over_batch)
-    with loading.loaded(files, []):
-        assert SampledBackup() == expected
+def test_rainbow_has_quantiles_and_the_configs_discount():
+    bindings = ["SampledBackup.gamma = 0.9", "Experiment.jit_compile = False"]
+    with session.prepared(Request.create(["swarm/gym.gin", "agents/rainbow.gin"], bindings)) as run:
+        outputs = run.algorithm.network.named_outputs(np.zeros([7, 4], np.float32))
+        assert (run.replay.layout.gamma, run.replay.layout.n_step) == (0.9, 3)
+    assert outputs["quantiles"].shape == (7, 1, 32, 2)
+
+
+def test_a_weight_that_only_a_named_output_uses_is_learned_and_its_metric_logged():
+    def with_a_bonus(spec, num_actions, num_heads):
+        values = table(spec, num_actions, num_heads)
+        bonus = keras.layers.Embedding(2, 1, "ones")(values.input)
+        return keras.Model(values.input, {"q_values": values.output, "bonus": bonus})
+
+    class Shrinking(SampledBackup):
+        def __call__(self, transition, online, *others):
+            losses = super().__call__(transition, online, *others)
+            bonus = online.named_outputs(transition.time_step.observation)["bonus"]
+            return losses._replace(per_head=losses.per_head + bonus, metrics={"bonus": bonus[0, 0]})
+
+    q_network = QNetwork(STATES, TWO_ACTIONS, with_a_bonus, 2)
+    specs, optimizer = (time_step_spec(STATES), TWO_ACTIONS), keras.optimizers.SGD(0.125)
+    agent = EnsembleAgent(*specs, q_network, optimizer, target_update_period=1, backup=Shrinking())
+    assert [agent.train(ZERO_TO_ONE).extra["bonus"] for _ in range(2)] == [1, 0.75]
 
 
 def test_the_gradients_norm_with_a_row_looked_up_twice_and_an_unused_weight():

@@ -10,7 +10,7 @@ import networks
 import pe_agents
 from pe_agents import envs
 from pe_agents.agents import Exploration, QLambdaAgent, QNetwork
-from pe_agents.agents.q_lambda import q_lambda
+from pe_agents.agents.q_lambda import QLambda
 from pe_agents.bandits import BernoulliBandit
 from pe_agents.drivers import make_driver
 from tests import helpers, toy_envs  # noqa: F401 - registers its environments.
@@ -53,7 +53,7 @@ def test_a_real_rollouts_returns_by_hand(length, restart_at, returns):
         batch_size=4,
         backup=None,
     )
-    algorithm = q_lambda(setup, epochs=1, gamma=0.5, lambda_=0.5, td_loss=recording_loss)
+    algorithm = QLambda(setup, epochs=1, gamma=0.5, lambda_=0.5, td_loss=recording_loss)
     time_step, second_action = env.restart(0), np.array([1])
     for tick in range(-3, 4):  # The first episode falls out of the rollout.
         time_step = env.restart(0) if tick == restart_at else time_step
@@ -113,7 +113,7 @@ def test_padded_arms_are_never_played_or_backed_up(name):
         backup=None,
         exploration=Exploration(0.5, 0.5),
     )
-    algorithm = q_lambda(setup)
+    algorithm = QLambda(setup)
     chunk = make_driver(env, algorithm.collect_policy, algorithm).advance(np.array([0] * 7 + [1]))
     assert 0 < chunk.learning["loss"][-1] < 100
     assert all(np.isfinite(weight).all() for weight in algorithm.network.get_weights())

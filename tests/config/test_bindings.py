@@ -9,6 +9,7 @@ import pe_agents
 from pe_agents import ConfigError, RunError
 from pe_agents.agents import Exploration
 from pe_agents.config import upgrade
+from pe_agents.config.overlays import require_heads_for_ensembles
 from tests import helpers
 
 PARTS = "import tests.toy_parts"
@@ -55,10 +56,9 @@ def test_an_overlay_for_several_heads_does_not_get_one():
     files = ["bandit/tuned.gin", "agents/swarm.gin"]
     with pytest.raises(ConfigError, match=r"swarm\.gin is for several heads.*num_heads"):
         pe_agents.dry_run(files)
-    request = pe_agents.api.Request.create
-    request(files, "ensemble_dqn.num_heads = 3").require_heads_for_ensembles()
-    request(["bandit/tuned.gin", "bandit/swarm.gin"]).require_heads_for_ensembles()
-    request("swarm/gym.gin", "ensemble_dqn.num_heads = 1").require_heads_for_ensembles()
+    require_heads_for_ensembles(files, ["ensemble_dqn.num_heads = 3"])
+    require_heads_for_ensembles(["bandit/tuned.gin", "bandit/swarm.gin"], [])
+    require_heads_for_ensembles(["swarm/gym.gin"], ["ensemble_dqn.num_heads = 1"])
 
 
 def test_configs_of_one_name_get_folders_of_their_own(tmp_path, monkeypatch):

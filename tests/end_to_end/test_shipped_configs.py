@@ -1,15 +1,19 @@
 """Every shipped config trains and exports."""
 
+import gin
 import numpy as np
 import pytest
 import tensorflow as tf
 
 import pe_agents
 from pe_agents.agents import Rules
-from pe_agents.config import loading
+from pe_agents.config import gin_text, loading
 from pe_agents.config.gin_text import SHIPPED
+from pe_agents.config.request import Request
 from pe_agents.rules import StatefulRule
+from pe_agents.runs.folder import RunFolder
 from pe_agents.runtime import seeds
+from pe_agents.training import session
 from tests import helpers
 from tests.helpers import RING, SMALL_ATARI, SMALL_GYM
 
@@ -33,8 +37,6 @@ RUNS = [
     (["bandit/tuned.gin", "bandit/demo.gin", "bandit/swarm.gin"], SMALL_TUNED, BANDIT, (2, 5, 10)),
     (["swarm/atari.gin", "agents/double.gin"], SMALL_ATARI, FRAMES, (2, 1, 4)),
     (["swarm/atari.gin", "agents/swarm.gin"], SMALL_ATARI, FRAMES, (2, 5, 4)),
-    (["swarm/atari.gin", "agents/bootstrapped.gin"], SMALL_ATARI, FRAMES, (2, 5, 4)),
-    (["swarm/atari.gin", "agents/voting.gin"], SMALL_ATARI, FRAMES, (2, 5, 4)),
     (["swarm/atari_cpu.gin", "agents/bootstrapped.gin"], SMALL_RING, FRAMES, (2, 5, 6)),
     (["swarm/atari_100k.gin"], SMALL_RING, np.zeros([2, 64, 64, 4], np.uint8), (2, 5, 6)),
     (["swarm/atari_cpu.gin", "agents/voting.gin"], SMALL_RING, FRAMES, (2, 5, 6)),
@@ -49,6 +51,7 @@ RUNS = [
     (["explore/gym.gin", "agents/bloc.gin"], [*SMALL_GYM, A_GRID], GRIDS, (2, 10, 3)),
     (["swarm/minatar.gin"], [*SMALL_GYM, *STRONG], GRIDS, (2, 5, 3)),
 ]
+CONFIGS = sorted(x for x in SHIPPED.rglob("*.gin") if "sweeps" not in x.parts)
 ACTING_RULES = {
     "sntv": {0, 1, 3},
     "bloc": {1, 2},
@@ -70,15 +73,10 @@ def test_an_overlay_acts_by_its_rule(name):
     assert set(actions[:, 0].numpy()) == ACTING_RULES[name]
 
 
-def test_no_config_is_left_out():
-    shipped = {str(path.relative_to(SHIPPED)) for path in SHIPPED.rglob("*.gin")}
-    included = {"bandit/paper.gin", "ab_test/tuned.gin"}  # See ab_tests/learning/.
-    included |= {"sets/gym.gin", "sets/bin_packing.gin"}  # See docs/guides/sets.md and packing/.
-    included |= {"sets/bin_packing_weibull.gin"}  # The zoo holds its run.
-    included |= {"explore/deep_sea.gin"}  # See test_ingredients.py.
-    included |= {f"agents/{name}.gin" for name in ACTING_RULES}
-    sweeps = {name for name in shipped if name.startswith("sweeps/")}  # See test_planning.py.
-    assert shipped - sweeps == included | {name for files, *_ in RUNS for name in files}
+@pytest.mark.parametrize("path", CONFIGS, ids=lambda path: str(path.relative_to(SHIPPED)))
+def test_each_binding_names_a_setting_and_fits_it(path):
+    with loading.loaded([path], []):
+        assert gin_text.values_in(gin.config_str()).keys() >= gin_text.bound_values([path]).keys()
 
 
 @pytest.mark.slow
@@ -86,9 +84,14 @@ def test_no_config_is_left_out():
     ("files", "bindings", "observation", "shape"), RUNS, ids=["+".join(run[0]) for run in RUNS]
 )
 def test_it_trains_and_exports(files, bindings, observation, shape, tmp_path):
-    summary = pe_agents.train(files, bindings, steps=64, root_dir=tmp_path)
-    assert summary["updates"] > 0
-    assert float(helpers.rows(tmp_path)[-1]["loss"]) > 0
+    request = Request.create(files, bindings, steps=64)
+    with session.prepared(request) as trainer:
+        weights = trainer.algorithm.network.trainable_weights
+        untrained = [x.numpy() for x in weights]
+        session.train_in(RunFolder(tmp_path), request, trainer, quiet=True)
+    # Its last layer has learned, whatever the ReLUs before it let through.
+    assert any((x.numpy() != y).any() for x, y in zip(weights[-2:], untrained[-2:], strict=True))
+    assert {x.numpy().tobytes() for x in weights} <= set(helpers.weights(tmp_path).values())
     outputs = helpers.serve(tmp_path / "policy", observation=observation)
     assert outputs["action"].shape == (2,)
     assert outputs["q_values"].shape == shape
