@@ -25,14 +25,14 @@ ROUNDS = flags.DEFINE_integer("rounds", 3, "Turns for each side.", lower_bound=1
 
 _WARMUP_STEPS, _TIMED_STEPS = 2_000, 30_000
 _AGENTS = {
-    "Double DQN, ring": ("double", "RingReplay"),
-    "Double DQN, Reverb": ("double", "ReverbReplay"),
-    "Swarm, ring": ("swarm", "RingReplay"),
+    "Double DQN": ("double", None),
+    "Double DQN on Reverb": ("double", "@ReverbReplay"),
+    "Swarm": ("swarm", None),
 }
 
 
-def request(agent: str, replay: str) -> Request:
-    bindings = [f"Experiment.replay = @{replay}", "Evaluation.every_steps = 1_000_000"]
+def request(agent: str, replay: str | None = None) -> Request:
+    bindings = [f"Experiment.replay = {replay}", "Evaluation.every_steps = 1_000_000"]
     return Request.create(["swarm/gym.gin", f"agents/{agent}.gin"], bindings)
 
 

@@ -14,9 +14,9 @@ from pe_agents import registry
 
 def main(descriptor: str) -> None:
     registry.load()
-    from pe_agents.training import sharing
+    from pe_agents.training import program_reuse
 
-    with Connection(int(descriptor)) as sweep, sharing.enabled():
+    with Connection(int(descriptor)) as sweep, program_reuse.enabled():
         while job := _next_job(sweep):
             arguments, working_dir, log = job
             gc.freeze()  # What TensorFlow keeps must not slow this run's collections.

@@ -20,7 +20,7 @@ def _clean_gin():
 @pytest.fixture
 def shared_programs():
     """For a test that trains one config of our own parts several times."""
-    from pe_agents.training import sharing
+    from pe_agents.training import program_reuse
 
-    with sharing.enabled():
+    with program_reuse.enabled():
         yield

@@ -115,5 +115,5 @@ class Driver(abc.ABC):
         for variable, value in zip(self.policy_state, tf.nest.flatten(step.state), strict=True):
             variable.assign(value)
         if self.algorithm:
-            clock.current().steps.assign_add(self.env.batch_size)
+            clock.advance(self.env.batch_size)
         return step._replace(state=())

@@ -33,7 +33,9 @@ class Policy:
         self._model = files.load_saved_model(export)
         self._signatures = dict(self._model.signatures)
         if "action" not in self._signatures["serving_default"].structured_outputs:
-            raise ConfigError(f"{run} picks no action: see pe_agents.ab_tests.allocate")
+            raise ConfigError(
+                f"{run} picks no action: launch.allocate plays a policy that splits traffic"
+            )
 
     def __call__(self, observation: Any, action_mask: Any = None) -> Any:
         """An `int`, or for a batch an array."""

@@ -41,6 +41,11 @@ def current() -> Clock:
     return _RUNNING.get()
 
 
+def advance(steps: int) -> None:
+    if clock := _RUNNING.get(None):
+        clock.steps.assign_add(steps)
+
+
 def share_left(env_steps: tf.Tensor, steps: int | None, share: float = 1) -> tf.Tensor:
     """Falls linearly from 1 to 0 over `steps`, or without them over that `share` of the run."""
     planned = clock.planned_steps if (clock := _RUNNING.get(None)) else _STEPS_OUTSIDE_A_RUN

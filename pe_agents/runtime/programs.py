@@ -34,8 +34,8 @@ class Program:
     def __init__(self, function: Callable[..., Any], *specs: Any, jit_compile: bool) -> None:
         self._function, self._specs, self._jit_compile = function, specs, jit_compile
         self._inputs = [(tuple(x.shape), x.dtype) for x in tf.nest.flatten(specs)]
-        shelf = _SHELF.get()
-        trace = shelf.lend(function.__qualname__, lambda: self._own) if shelf else self._own
+        cache = _CACHE.get()
+        trace = cache.lend(function.__qualname__, lambda: self._own) if cache else self._own
         self._trace, self._name = trace, trace.function.name
         self._count = len(trace.function.outputs)
         self.outputs, self._pack = trace.outputs, packer(trace.outputs)
@@ -47,20 +47,22 @@ class Program:
         return self._pack(iter(results))
 
     def run_flat(self, leaves: Sequence[Any]) -> list[tf.Tensor]:
+        run = functools.partial(self._call_runtime, leaves)
+        if not self._jit_compile or "GPU" in context.context().device_name:
+            return run()
+        start = time.perf_counter()
+        results = xla_thread.call(run, is_short=self._seconds < _SHORT_SECONDS)
+        self._seconds = time.perf_counter() - start
+        return results
+
+    def _call_runtime(self, leaves: Sequence[Any]) -> list[tf.Tensor]:
         runtime, inputs = context.context(), []
         for value, (shape, dtype) in zip(leaves, self._inputs, strict=True):
             tensor = convert_to_eager_tensor(value, runtime, dtype)
             if tensor._shape_tuple() != shape:
                 raise ValueError(f"an array has the shape {tensor.shape} instead of {shape}")
             inputs.append(tensor)
-        inputs += self._trace.captures
-        run = functools.partial(runtime.call_function, self._name, inputs, self._count)
-        if not self._jit_compile or "GPU" in runtime.device_name:
-            return run() or []
-        start = time.perf_counter()
-        results = xla_thread.call(run, is_short=self._seconds < _SHORT_SECONDS)
-        self._seconds = time.perf_counter() - start
-        return results
+        return runtime.call_function(self._name, inputs + self._trace.captures, self._count) or []
 
     @functools.cached_property
     def _own(self) -> _Trace:
@@ -98,7 +100,7 @@ def batched(specs: Any, size: int) -> Any:
     return tf.nest.map_structure(lambda x: tf.TensorSpec([size, *x.shape], x.dtype), specs)
 
 
-class Shelf:
+class ProgramCache:
     """Lends the programs of one run, traced and compiled, to later ones.
 
     A borrowed program runs on the borrower's own variables, matched by their order of creation.
@@ -114,12 +116,12 @@ class Shelf:
         self._handles: list[tf.Tensor] = []
         self._specs: list[tuple] = []
         self._calls = collections.Counter[str]()
-        token = _SHELF.set(self)
+        token = _CACHE.set(self)
         try:
             with tf.variable_creator_scope(self._note):
                 yield
         finally:
-            _SHELF.reset(token)
+            _CACHE.reset(token)
             self._handles.clear()
 
     def lend(self, name: str, make: Callable[[], _Trace]) -> _Trace:
@@ -142,4 +144,4 @@ class Shelf:
         return variable
 
 
-_SHELF = contextvars.ContextVar[Shelf | None]("shelf", default=None)
+_CACHE = contextvars.ContextVar[ProgramCache | None]("cache", default=None)

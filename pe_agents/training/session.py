@@ -17,7 +17,7 @@ from pe_agents.errors import ConfigError, EnvironmentFault, Interrupted, RunErro
 from pe_agents.runs import checksums, logs
 from pe_agents.runs.folder import RunFolder
 from pe_agents.runtime import libraries, signals, terminal
-from pe_agents.training import replays, resuming, sharing, warm_start
+from pe_agents.training import program_reuse, replays, resuming, warm_start
 from pe_agents.training.loop import Loop
 from pe_agents.training.trainer import Choices, Trainer
 from pe_agents.version import __version__
@@ -44,7 +44,7 @@ def prepared(request: Request, folder: RunFolder | None = None) -> Iterator[Trai
         with (
             loading.as_config_errors(),
             libraries.without_collections(),
-            sharing.between_seeds(resources),
+            program_reuse.between_seeds(resources, choices.mixed_precision),
         ):
             trainer = Trainer(resources, request, choices)
         loading.require_all_read(files, bindings, trainer.idle_settings)
@@ -60,7 +60,7 @@ def train(request: Request, root_dir: Path | None, quiet: bool) -> dict[str, Any
 def train_in(folder: RunFolder, request: Request, trainer: Trainer, quiet: bool) -> dict[str, Any]:
     say = terminal.printer(quiet)
     if not resuming.has_begun(folder):
-        sharing.try_export_once(trainer.try_export)
+        program_reuse.try_export_once(trainer.try_export)
     taken = (
         [] if folder.complete_checkpoints() or _is_finished(folder) else warm_start.apply(trainer)
     )

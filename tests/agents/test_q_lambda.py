@@ -133,7 +133,9 @@ def test_padded_arms_are_never_played_or_backed_up(name):
 def test_it_trains_on_tables_and_on_frames(env, bindings, tmp_path):
     bindings = [*SMALL, "Evaluation.episodes = 1", *bindings]
     assert pe_agents.train(GYM, bindings, env=env, steps=32, root_dir=tmp_path)["updates"] == 2
-    assert float(helpers.rows(tmp_path)[-1]["loss"]) > 0
+    stored = tf.train.load_checkpoint(str(tmp_path / "checkpoints/000001/model"))
+    # Adam's first variable after its count of steps follows the first layer's gradient.
+    assert stored.get_tensor("algorithm/optimizer/_variables/1/.ATTRIBUTES/VARIABLE_VALUE").any()
 
 
 def test_it_learns_a_dict_observation_and_resumes_in_mid_rollout(tmp_path, capsys):
@@ -143,7 +145,7 @@ def test_it_learns_a_dict_observation_and_resumes_in_mid_rollout(tmp_path, capsy
             GYM, bindings, env="tests.toy_envs:DictMatch-v0", steps=steps, root_dir=tmp_path
         )
     assert pe_agents.evaluate(tmp_path)["agent"]["return"].mean() == 1
-    assert capsys.readouterr().out.count("before the first update, at step 128") == 1
+    assert capsys.readouterr().out.count("before its first update") == 1
 
 
 @pytest.mark.parametrize(

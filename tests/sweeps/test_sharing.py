@@ -14,7 +14,7 @@ from pe_agents.config.request import Request
 from pe_agents.runtime import devices, programs, signals
 from pe_agents.sweeps import executors
 from pe_agents.sweeps.job import Job
-from pe_agents.training import sharing
+from pe_agents.training import program_reuse
 from tests import helpers
 
 
@@ -34,7 +34,7 @@ def test_a_seed_on_borrowed_programs_is_the_run_that_it_is_alone(
         return helpers.weights(tmp_path / name), helpers.rows(tmp_path / name)
 
     alone = train("alone", 1)
-    with sharing.enabled():
+    with program_reuse.enabled():
         assert train("first", 0) != alone
         monkeypatch.delattr(programs.Program, "_own")  # Nothing more can be traced.
         assert train("second", 1) == alone

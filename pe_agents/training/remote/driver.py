@@ -54,7 +54,7 @@ class RemoteDriver(Driver):
             ticks = self._take_ticks(len(updates))
         steps = len(ticks) * self.env.batch_size
         self._count_steps(steps)
-        clock.current().steps.assign_add(steps)
+        clock.advance(steps)
         self._steps_since_push += steps
 
         learning = np.zeros([len(self.statistic_names), len(ticks)])

@@ -9,18 +9,18 @@ from typing import Any
 import gin
 
 from pe_agents.config import bindings
-from pe_agents.runtime.programs import Shelf
+from pe_agents.runtime.programs import ProgramCache
 
 
 @dataclasses.dataclass
 class _Config:
-    shelf: Shelf = dataclasses.field(default_factory=Shelf)
+    cache: ProgramCache = dataclasses.field(default_factory=ProgramCache)
     reads: dict[Any, Any] = dataclasses.field(default_factory=dict)  # From gin, in tracing too.
     exports: bool = False
 
 
-_IN_NO_PROGRAM = ("Experiment.seed = ", "Experiment.steps = ")
-_MEMORY = contextvars.ContextVar[dict[tuple[str, ...], _Config] | None]("memory", default=None)
+_IN_NO_PROGRAM = ("Experiment.seed = ", "Experiment.steps = ", "Experiment.planned_steps = ")
+_MEMORY = contextvars.ContextVar[dict[tuple, _Config] | None]("memory", default=None)
 
 
 @contextlib.contextmanager
@@ -34,10 +34,11 @@ def enabled() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def between_seeds(run: contextlib.ExitStack) -> Iterator[None]:
+def between_seeds(run: contextlib.ExitStack, mixed_precision: bool | None) -> Iterator[None]:
     """Around the assembly of the run that gin describes, which lasts as long as `run`."""
-    if config := _current():
-        run.enter_context(config.shelf.in_use())
+    # A resumed run may keep a precision that this machine would not choose.
+    if config := _current(mixed_precision):
+        run.enter_context(config.cache.in_use())
     yield
     if config:
         bindings.pool_reads(config.reads)
@@ -51,9 +52,9 @@ def try_export_once(attempt: Callable[[], None]) -> None:
         config.exports = True
 
 
-def _current() -> _Config | None:
+def _current(*more: object) -> _Config | None:
     if (memory := _MEMORY.get()) is None:
         return None
     lines = gin.config_str().splitlines()
     key = tuple(line for line in lines if not line.startswith(_IN_NO_PROGRAM))
-    return memory.setdefault(key, _Config())
+    return memory.setdefault((*key, *more), _Config())
