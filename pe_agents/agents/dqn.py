@@ -215,4 +215,6 @@ ensemble_dqn = gin.external_configurable(DQN, "ensemble_dqn", "pe_agents", denyl
 
 def _fused(rule: Rule) -> Rule:
     """The cover is hundreds of small operations. A user's rule may not compile."""
-    return xla.compiled(rule) if inspect.unwrap(rule) is swarm_actions else rule
+    if inspect.unwrap(rule) is swarm_actions:
+        return xla.compiled(rule)
+    return rule

@@ -34,7 +34,7 @@ class Policy:
         self._signatures = dict(self._model.signatures)
         if "action" not in self._signatures["serving_default"].structured_outputs:
             raise ConfigError(
-                f"{run} picks no action: launch.allocate plays a policy that splits traffic"
+                f"{run} picks no action: it is for launch.allocate"
             )
 
     def __call__(self, observation: Any, action_mask: Any = None) -> Any:
