@@ -12,6 +12,7 @@ class Bins:
         by_room: Each room among the open bins, with a heap of the numbers of those that have it.
         seen: The sizes so far, the waiting item's included, in ascending order.
         grain: The largest unit in which those and the capacity are whole.
+        is_ending: Set by a rule that plays its last items in another way.
     """
 
     def __init__(self, capacity: int, num_items: int) -> None:
@@ -20,6 +21,7 @@ class Bins:
         self.by_room: dict[int, list[int]] = {}
         self.seen: list[int] = []
         self.opened = self.total_seen = self.open_room = 0
+        self.is_ending = False
         self._rooms: list[int] = []  # Ascending.
 
     def announce(self, item: int) -> None:

@@ -29,7 +29,8 @@ def weighted_sum_of_squares(bins: Bins, item: int) -> int:
     The rule is FWSS, from an unreviewed report in the repository Addes4/swedishScienceMafia.
     """
     seen = len(bins.seen)
-    if 2 * bins.items_left * bins.total_seen <= 3 * bins.open_room * seen:
+    bins.is_ending |= 2 * bins.items_left * bins.total_seen <= 3 * bins.open_room * seen
+    if bins.is_ending:
         return best_fit(bins, item)
     return _least_growth(
         bins, item, lambda room: ((1 + bisect.bisect(bins.seen, room)) / (1 + seen)) ** -1.5

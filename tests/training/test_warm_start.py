@@ -17,7 +17,8 @@ def started_from(name, *bindings):
     source = FIXTURES / name
     with trained.loaded(source, []) as agent:
         theirs = agent.algorithm.network
-    request = Request.create(source / "config.gin", bindings, init_from=str(source))
+    # Its own seed would draw the same prior anew.
+    request = Request.create(source / "config.gin", bindings, seed=7, init_from=str(source))
     with session.prepared(request) as trainer:
         warm_start.apply(trainer)
         return theirs, trainer.algorithm.network
@@ -29,12 +30,12 @@ def origins(ours, theirs):
     return [next((i for i, y in enumerate(others) if np.array_equal(x, y)), None) for x in mine]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("source", "bindings", "learned", "prior"),
     [
         ("format2/committee", [NO_PRIOR], [0, 1, 2], []),
-        ("format2/committee", [], [0, 1, 2], [0, 1, 2]),
-        ("format1/priors", [NO_PRIOR], [0, 1], []),
+        ("format1/priors", [], [0, 1], [0, 1]),
         ("format2/quantiles", [NO_PRIOR], [0, 1, 2], []),
         ("format1/hosted_ring", [PRIOR], [0, 1, 2], [None] * 3),
         ("format2/committee", ["ensemble_dqn.num_heads = 2"], [0, None, None], [0, None, None]),
