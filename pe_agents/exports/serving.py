@@ -33,9 +33,7 @@ class Policy:
         self._model = files.load_saved_model(export)
         self._signatures = dict(self._model.signatures)
         if "action" not in self._signatures["serving_default"].structured_outputs:
-            raise ConfigError(
-                f"{run} picks no action: it is for launch.allocate"
-            )
+            raise ConfigError(f"{run} picks no action: it is for launch.allocate")
 
     def __call__(self, observation: Any, action_mask: Any = None) -> Any:
         """An `int`, or for a batch an array."""

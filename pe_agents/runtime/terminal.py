@@ -3,10 +3,13 @@
 import contextlib
 import errno
 import faulthandler
+import logging
 import os
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any, TextIO
+
+import absl.logging
 
 
 class Output:
@@ -43,8 +46,8 @@ def quietly(quiet: bool) -> Iterator[None]:
 def silence_native_code() -> contextlib.ExitStack:
     """TensorFlow, Reverb and ALE write to descriptor 2 whatever their log levels say.
 
-    Python's own stderr moves to a copy of it, and still reports any crash. Closing the result
-    puts everything back.
+    Python's own stderr moves to a copy of it, and still reports any crash. Of what is logged
+    there, the libraries' lines are dropped. Closing the result puts everything back.
     """
     undo = contextlib.ExitStack()
     with contextlib.suppress(OSError), open(os.devnull, "w") as null:  # It may be closed.
@@ -60,7 +63,15 @@ def silence_native_code() -> contextlib.ExitStack:
         faulthandler.enable(copy)
         os.dup2(null.fileno(), 2)
         undo.callback(os.dup2, copy, 2)
+        loggers = (absl.logging.get_absl_logger(), logging.getLogger("tensorflow"))
+        for log in (absl.logging.get_absl_handler(), *loggers):
+            log.addFilter(_is_the_users)
+            undo.callback(log.removeFilter, _is_the_users)
     return undo
+
+
+def _is_the_users(record: logging.LogRecord) -> bool:
+    return not {"site-packages", "dist-packages"} & set(record.pathname.split(os.sep))
 
 
 def _point(stream: TextIO, descriptor: int) -> None:

@@ -39,17 +39,25 @@ def test_a_quiet_run_prints_only_what_its_user_does(tmp_path):
 
 
 @pytest.mark.parametrize("options", [[], ["-u"]])
-def test_a_traceback_is_shown_however_deep_the_silence(options):
+def test_a_command_shows_its_users_logs_and_tracebacks_but_no_librarys(options):
     program = """
-import os
+import logging, os
+from launch import cli
 from pe_agents.runtime import terminal
-terminal.silence_native_code()
-with terminal.quietly(True):
-    pass
-os.write(2, b"noise")
-1 / 0
+
+def main():
+    with terminal.quietly(True):
+        pass
+    os.write(2, b"noise")
+    exec(compile("logging.warning('noise')", "/lib/site-packages/library.py", "exec"))
+    logging.warning("mine")
+    1 / 0
+
+cli.run(main)
 """
     command = [sys.executable, *options, "-c", program]
     result = subprocess.run(command, capture_output=True, text=True, cwd=helpers.ROOT)
-    assert result.stderr.startswith("Traceback")
-    assert "ZeroDivisionError" in result.stderr
+    first, second, *_, last = result.stderr.splitlines()
+    assert first.endswith("mine")
+    assert second.startswith("Traceback")
+    assert last.startswith("ZeroDivisionError")
