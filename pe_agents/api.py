@@ -12,7 +12,7 @@ from pe_agents import registry, sweeps
 from pe_agents.callbacks import Callback
 from pe_agents.config.request import PathLike, Request, as_strings
 from pe_agents.errors import ConfigError, require_integer, require_number
-from pe_agents.runtime import libraries, terminal
+from pe_agents.runtime import terminal
 from pe_agents.sweeps import executors, planning
 
 if TYPE_CHECKING:
@@ -181,16 +181,16 @@ def evaluate(
     )
 
 
-def load(policy: PathLike) -> "Policy":
+def load(policy: PathLike, *, best: bool = False) -> "Policy":
     """A finished run, a SavedModel of `export`'s or a name in the zoo, ready to play.
 
-    `policy(observation, action_mask=None)` is the environment's own action, and
-    `policy.q_values` takes the same. Both also take a batch.
+    `policy(observation)` is the environment's own action. A policy that trained with masks
+    needs `policy(observation, action_mask)`. `policy.q_values` takes the same, and both also take
+    a batch. `best` takes the weights that evaluated best in training.
     """
-    libraries.load_tensorflow()
     from pe_agents.exports.serving import Policy
 
-    return Policy(Path(policy))
+    return Policy(Path(policy), best)
 
 
 def export(
@@ -198,8 +198,8 @@ def export(
 ) -> None:
     """Writes a run's latest or best weights to `output`, which must be new.
 
-    A "saved_model" is a folder. "onnx" and "tflite" are files, checked against it as they are
-    written; a policy with masks gets a second one, such as `NAME.with_action_mask.onnx`.
+    A "saved_model" is a folder. "onnx" and "tflite" are files, which are written only if they
+    play as it does.
     """
     registry.load()
     from pe_agents.exports import writing

@@ -9,7 +9,7 @@ from pe_agents import zoo
 from pe_agents.ab_tests import forks
 from pe_agents.ab_tests.counts import Counts
 from pe_agents.ab_tests.priors import Prior
-from pe_agents.runtime import libraries
+from pe_agents.exports.loading import Export
 
 ARMS = (2, 50)
 BASE_RATES = (0.001, 0.5)
@@ -29,10 +29,8 @@ def shares(
     inputs = {**counts._asdict(), "remaining": remaining, "batch": batch}
     if prior is not None:
         inputs |= {"base_rate": prior.base_rate, "spread_weights": prior.spread_weights}
-    serve = _model().signatures["serving_default" if prior is None else "with_prior"]
-    with libraries.exact_float32():
-        found = serve(**{name: np.asarray(x, np.float32) for name, x in inputs.items()})
-    return found["shares"].numpy().astype(float)
+    found = _export()(inputs, "serving_default" if prior is None else "with_prior")
+    return found["shares"].astype(float)
 
 
 def monotone_shares(counts: Counts, remaining: int, batch: int, prior: Prior | None) -> np.ndarray:
@@ -93,6 +91,5 @@ def breaches(counts: Counts, remaining: np.ndarray, batch: np.ndarray) -> dict[s
 
 
 @functools.cache
-def _model() -> Any:
-    libraries.load_tensorflow()
-    return zoo.load("ab_test")
+def _export() -> Export:
+    return Export(zoo.folders()["ab_test"].path)

@@ -174,40 +174,32 @@ class EvaluationPolicy(ExportablePolicy):
         return self.rule(q_values, q_values)[:, 0], q_values
 
     def signatures(self, first_action: int) -> Signatures:
-        """For whatever shapes the Keras model takes. `with_action_mask` also takes a mask."""
-        model = self.q_network.unmasked_model
-        is_dict = isinstance(model.input, dict)
-        is_masked = isinstance(self.time_step_spec.observation, Masked)
-        inputs = dict(model.input) if is_dict else {"observation": model.input}
+        """For whatever shapes the Keras model takes. Under masks, each signature needs one."""
+        inputs = self.q_network.model.input
+        seen, mask = inputs if isinstance(inputs, Masked) else (inputs, None)
+        is_dict = isinstance(seen, dict)
 
-        def signature(mask_input: dict[str, tf.TensorSpec]) -> Any:
+        def signature(masks: dict[str, tf.TensorSpec]) -> Any:
             @tf.function(autograph=False)
             def serve(**named: tf.Tensor) -> dict[str, tf.Tensor]:
-                masks = [named.pop(name) for name in mask_input]
+                playable = [tf.cast(named.pop(name), mask.dtype) for name in masks]
                 observation = named if is_dict else named["observation"]
-                if masks:
-                    playable = tf.cast(masks[0], self.q_network.model.input.action_mask.dtype)
-                    action, q_values = self.decide(Masked(observation, playable))
-                elif is_masked:  # With no mask to give, it asks the network beneath.
-                    q_values = model(observation)
-                    action = self.rule(q_values, q_values)[:, 0]
-                else:
-                    action, q_values = self.decide(observation)
+                action, q_values = self.decide(
+                    Masked(observation, *playable) if masks else observation
+                )
                 return {"action": action + first_action, "q_values": q_values}
 
-            named = (inputs | mask_input).items()
+            named = {**(seen if is_dict else {"observation": seen}), **masks}
             return serve.get_concrete_function(
-                **{name: tf.TensorSpec(x.shape, x.dtype, name) for name, x in named}
+                **{name: tf.TensorSpec(x.shape, x.dtype, name) for name, x in named.items()}
             )
 
-        if not is_masked:
+        if mask is None:
             return {"serving_default": signature({})}
-        mask = self.q_network.model.input.action_mask
+        plain = signature({"action_mask": tf.TensorSpec(mask.shape, tf.bool)})
         own_entry = self.time_step_spec.observation.action_mask.name
-        return {
-            "serving_default": signature({own_entry: mask} if own_entry else {}),
-            MASKED_SIGNATURE: signature({"action_mask": tf.TensorSpec(mask.shape, tf.bool)}),
-        }
+        main = signature({own_entry: mask}) if own_entry else plain
+        return {"serving_default": main, MASKED_SIGNATURE: plain}
 
     def _action(self, time_step: TimeStep, policy_state: Any, seed: Any = None) -> PolicyStep:
         action, q_values = self.decide(time_step.observation)

@@ -56,7 +56,7 @@ class QNetwork(network.Network):
         if "quantiles" in outputs:
             outputs = outputs | by_head(outputs["quantiles"], self.num_heads)
         _require_q_values(outputs, tf.TensorShape([None, self.num_heads, num_actions]))
-        self.model = self.unmasked_model = _q_model(built, built.input, outputs)
+        self.model = _q_model(built, built.input, outputs)
         if is_masked:
             q_values, dtype = outputs["q_values"], observation_spec.action_mask.dtype
             mask = keras.Input([q_values.shape[-1]], dtype=dtype)

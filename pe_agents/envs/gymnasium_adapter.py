@@ -38,6 +38,7 @@ class VectorAdapter(Environment):
     def __init__(self, name: str, envs: VectorEnv, observation_space: gymnasium.Space) -> None:
         self.name = name
         self.batch_size = envs.num_envs
+        self.observation_space = observation_space
         self._envs = envs
         self._action_spec = spaces.action_spec(envs.single_action_space, name)
         self._actions = frozenset(range(self._action_spec.maximum + 1))

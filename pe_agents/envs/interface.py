@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from tf_agents.trajectories import TimeStep
@@ -63,6 +63,8 @@ class Environment(abc.ABC):
     normalization: Normalization | None = None
     # What it has learned of its rewards. Only a checkpoint holds it.
     reward_statistics: PooledStatistics | None = None
+    # What its observations are checked against, if anything is. An export's inputs are too.
+    observation_space: Any = None
 
     def learned_statistics(self) -> list[PooledStatistics]:
         """Its copies take these at each `restart`."""

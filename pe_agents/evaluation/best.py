@@ -61,5 +61,7 @@ class BestPolicy:
             self.values = [variable.numpy() for variable in tf.nest.flatten(state)]
 
     def give_to(self, state: Mapping[str, Any]) -> None:
-        for variable, value in zip(tf.nest.flatten(state), self.values, strict=True):
+        if len(variables := tf.nest.flatten(state)) != len(self.values):
+            raise ConfigError(f"{FILE} does not fit this export: launch.train writes both again")
+        for variable, value in zip(variables, self.values, strict=True):
             variable.assign(value)

@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from pe_agents import zoo
 from pe_agents.assembly.agent import Agent
 from pe_agents.config import gin_text, loading, stored
 from pe_agents.config.request import as_strings
@@ -18,6 +17,7 @@ from pe_agents.evaluation.baselines import Baseline, FunctionPolicy, resolve
 from pe_agents.evaluation.best import BestPolicy
 from pe_agents.evaluation.scoring import Evaluator, Scores
 from pe_agents.runs import checksums, files
+from pe_agents.runs.finding import find
 from pe_agents.runs.folder import EXPORTED_WEIGHTS, MODEL, PROGRESS, RunFolder
 from pe_agents.runtime import seeds, xla
 
@@ -72,7 +72,7 @@ def evaluate(
 @contextlib.contextmanager
 def loaded(run: Path, bindings: Sequence[str], best: bool = False) -> Iterator[Agent]:
     """The run's agent with its latest or best weights, under its config and then `bindings`."""
-    folder = zoo.find(run)
+    folder = find(run)
     weights = latest_weights(folder)
     stored.read(folder)  # Refuses a config that has been changed.
     # The device that trained the run need not exist here, and its export is in float32.
@@ -88,7 +88,7 @@ def loaded(run: Path, bindings: Sequence[str], best: bool = False) -> Iterator[A
 
 def stored_arrays(run: Path) -> tuple[list[np.ndarray], np.ndarray | None]:
     """A run's latest weights in order, and any observation statistics, with nothing built."""
-    weights = latest_weights(zoo.find(run))
+    weights = latest_weights(find(run))
     with files.readable_by_tensorflow(weights.parent) as readable:
         reader = tf.train.load_checkpoint(str(readable / weights.name))
         nodes = tf.train.CheckpointView(str(readable / weights.name))._object_graph_proto.nodes

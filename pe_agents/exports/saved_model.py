@@ -4,12 +4,17 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
+from networks.torsos import bounds, is_categorical
 from pe_agents.agents.policies import Signatures
 from pe_agents.assembly.agent import Agent
+from pe_agents.envs import Masked
 from pe_agents.errors import ConfigError
+from pe_agents.exports.description import Description
 from pe_agents.runs import checksums, files
+from pe_agents.runtime.observations import Spec
 
 _PYTHON_OPS = {"EagerPyFunc", "PyFunc", "PyFuncStateless"}
 
@@ -21,10 +26,29 @@ def write(agent: Agent, path: Path) -> None:
     # Format 1 kept no statistics, and its exports take the normalised observation.
     if normalization is not None and normalization.is_last and normalization.known() is not None:
         signatures = {name: after(normalization, x) for name, x in signatures.items()}
-    _save(agent.trained_state(algorithm), signatures, path)
+    save(agent.trained_state(algorithm), signatures, describe(agent), path)
 
 
-def _save(state: Mapping[str, Any], signatures: Signatures, path: Path) -> None:
+def describe(agent: Agent) -> Description:
+    env, seen = agent.env, agent.env.time_step_spec().observation
+    seen = seen.observation if isinstance(seen, Masked) else seen
+    space = env.observation_space
+    if not isinstance(seen, Mapping):
+        seen, space = {"observation": seen}, None if space is None else {"observation": space}
+    specs = {name: _spec(x) if space is None else Spec.of(space[name]) for name, x in seen.items()}
+    layers = agent.algorithm.network.submodules
+    paddings = {getattr(layer, "padding_value", None) for layer in layers}
+    return Description(specs, env.first_action, sorted(x for x in paddings if x is not None))
+
+
+def _spec(spec: tf.TensorSpec) -> Spec:
+    shape, dtype = tuple(spec.shape), np.dtype(spec.dtype.as_numpy_dtype)
+    return Spec(shape, dtype, *bounds(spec), is_categorical(spec), f"{dtype}{shape}")
+
+
+def save(
+    state: Mapping[str, Any], signatures: Signatures, description: Description | None, path: Path
+) -> None:
     # Only variables are attached: Keras' own layers would need Keras to load.
     root = tf.Module()
     for name, item in state.items():
@@ -36,6 +60,8 @@ def _save(state: Mapping[str, Any], signatures: Signatures, path: Path) -> None:
             raise ConfigError("an export cannot call Python, as tf.py_function does")
     with files.replacing(path) as partial:
         tf.saved_model.save(root, str(partial), signatures=signatures)
+        if description:
+            description.write(partial)
         checksums.record(partial)
 
 

@@ -5,78 +5,89 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
-from pe_agents import zoo
 from pe_agents.config import stored
-from pe_agents.errors import ConfigError
-from pe_agents.runs import checksums, files
-from pe_agents.runs.folder import MASKED_SIGNATURE
-from pe_agents.runtime import libraries
+from pe_agents.errors import ConfigError, EnvironmentFault, one_line
+from pe_agents.exports.loading import COUNT_SUFFIXES, Arrays, Export, values_in
+from pe_agents.runtime.observations import check_mask
 
 
 class Policy:
-    """From an environment's own observation, or a batch of them, to its own action."""
+    """From an environment's own observation, or a batch of them, to its own action.
 
-    def __init__(self, run: Path) -> None:
-        if run.is_file():
-            raise ConfigError(f"{run} is a file: name a run's folder, or a SavedModel's")
-        folder = zoo.find(run)
-        export, self._dropped = folder.path, []
-        if not (export / "saved_model.pb").exists():
-            settings, export = stored.environment_settings(folder), folder.policy
-            if not export.is_dir():
-                raise ConfigError(f"{run} has no export yet: launch.export writes one")
-            self._dropped = settings.get("Gymnasium.drop_entries", [])
-        if damage := checksums.damage(export):
-            raise ConfigError(damage)
-        self._model = files.load_saved_model(export)
-        self._signatures = dict(self._model.signatures)
-        if "action" not in self._signatures["serving_default"].structured_outputs:
+    It refuses whatever training would. If it trained with action masks, it needs one too.
+    """
+
+    def __init__(self, run: Path, best: bool = False) -> None:
+        self._export = export = Export(run, best)
+        if not export.picks_actions:
             raise ConfigError(f"{run} picks no action: it is for launch.allocate")
+        settings = stored.environment_settings(export.folder) if export.folder.exists() else {}
+        self._dropped = settings.get("Gymnasium.drop_entries", [])
 
     def __call__(self, observation: Any, action_mask: Any = None) -> Any:
         """An `int`, or for a batch an array."""
-        actions = self._serve(observation, action_mask, "action")
+        actions = self._serve(observation, action_mask)["action"]
         return actions if actions.ndim else int(actions)
 
     def q_values(self, observation: Any, action_mask: Any = None) -> np.ndarray:
         """`[heads, actions]`, after any batch axis."""
-        return self._serve(observation, action_mask, "q_values")
+        return self._serve(observation, action_mask)["q_values"]
 
-    def _serve(self, observation: Any, action_mask: Any, output: str) -> np.ndarray:
-        if action_mask is not None and MASKED_SIGNATURE not in self._signatures:
-            raise ConfigError(
-                "this policy takes no mask: it trained without Experiment.action_masks"
-            )
-        signature = self._signatures["serving_default" if action_mask is None else MASKED_SIGNATURE]
-        specs = signature.structured_input_signature[1]
+    def _serve(self, observation: Any, action_mask: Any) -> Arrays:
+        export, given = self._export, self._named(observation)
+        name, spec = next(iter(export.specs.items()))
+        try:
+            shape = np.shape(given[name])
+            batch = shape[:1] if len(shape) == len(spec.shape) + 1 else ()
+            inputs = {name: x.check(given[name], name, batch) for name, x in export.specs.items()}
+        except (EnvironmentFault, ValueError) as fault:  # NumPy's, for rows of unequal length.
+            raise ConfigError(f"the policy was given {one_line(fault)}") from fault
+        inputs = inputs if batch else {name: x[None] for name, x in inputs.items()}
+        _require_one_count_for_each_element(inputs, export)
+        action_mask = given.get(export.mask_name) if action_mask is None else action_mask
+        outputs = export(inputs | self._mask(action_mask, inputs, batch))
+
+        highest = values_in(outputs).max(axis=(1, 2))
+        if np.isneginf(highest).any():
+            raise ConfigError("the policy was given an action mask that allows only padding")
+        if not np.isfinite(highest).all():
+            raise ConfigError("the policy has no finite values for this observation")
+        return outputs if batch else {name: x[0] for name, x in outputs.items()}
+
+    def _named(self, observation: Any) -> dict[Any, Any]:
+        specs = self._export.specs
         if isinstance(observation, tuple) and self._dropped:
             observation = tuple(x for i, x in enumerate(observation) if i not in self._dropped)
-        given = dict(
-            _entries(observation, "" if isinstance(observation, Mapping) else "observation", specs)
-        )
-        if action_mask is not None:
-            given["action_mask"] = action_mask
+        root = "" if isinstance(observation, Mapping) else "observation"
+        given = dict(_entries(observation, root, self._export.inputs()))
         if missing := specs.keys() - given.keys():
             raise ConfigError(f"the observation lacks {sorted(missing)}; it has {list(given)}")
-        if isinstance(observation, tuple) and given.keys() - specs.keys():
+        if isinstance(observation, tuple) and given.keys() - self._export.inputs().keys():
             raise ConfigError(f"the policy takes only {sorted(specs)}: leave out dropped entries")
-        arrays = {
-            name: np.asarray(given[name], x.dtype.as_numpy_dtype) for name, x in specs.items()
-        }
-        is_single = all(arrays[name].ndim < spec.shape.rank for name, spec in specs.items())
-        inputs = {}
-        for name, spec in specs.items():
-            inputs[name] = tf.constant(arrays[name][None] if is_single else arrays[name])
-            if not spec.shape.is_compatible_with(inputs[name].shape):
-                raise ConfigError(
-                    f"{name} has the shape {arrays[name].shape}, but the policy takes "
-                    f"{spec.shape[1:]}, alone or in a batch"
-                )
-        with libraries.exact_float32():
-            result = signature(**inputs)[output].numpy()
-        return result[0] if is_single else result
+        return given
+
+    def _mask(self, mask: Any, inputs: Arrays, batch: tuple[int, ...]) -> Arrays:
+        if (name := self._export.mask_name) is None:
+            if mask is not None and not np.all(np.equal(mask, 1)):
+                raise ConfigError("this policy takes no mask: it trained without one")
+            return {}
+        if mask is None:
+            raise ConfigError(
+                "this policy trained with action masks, and needs the present one: "
+                "call policy(observation, action_mask)"
+            )
+        try:
+            return {name: np.atleast_2d(check_mask(mask, self._export.mask_width(inputs), batch))}
+        except (EnvironmentFault, ValueError) as fault:
+            raise ConfigError(f"the policy was given {one_line(fault)}") from fault
+
+
+def _require_one_count_for_each_element(inputs: Arrays, export: Export) -> None:
+    for name in (name for name, spec in export.specs.items() if None in spec.shape):
+        for counts in inputs.keys() & {name + suffix for suffix in COUNT_SUFFIXES}:
+            if (found := inputs[counts].shape[1]) != (size := inputs[name].shape[1]):
+                raise ConfigError(f"{name} has {size} elements, but {counts} has {found}")
 
 
 def _entries(value: Any, name: str, wanted: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:

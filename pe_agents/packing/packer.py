@@ -15,10 +15,10 @@ import numpy as np
 from pe_agents import zoo
 from pe_agents.config import stored
 from pe_agents.errors import ConfigError, suggestion
+from pe_agents.exports.loading import Export
 from pe_agents.packing.bins import Bins
 from pe_agents.packing.heuristics import HEURISTICS, Chooser, best_rule
 from pe_agents.packing.sizes import distribution
-from pe_agents.runs import checksums, files
 from pe_agents.runtime import libraries
 
 _DEFAULT_POLICY = "bin_packing"
@@ -116,17 +116,13 @@ class _Learned:
         self._least_room = Fraction(sizes.least_useful_room(), settings["capacity"])
         self._slots = settings["slots"]
 
-        libraries.load_tensorflow()
+        export = Export(path)
         import tensorflow as tf
 
         from pe_agents.packing.observation import View
 
         view = View(*(settings[name] for name in View._fields))
-        if damage := checksums.damage(folder.policy):
-            raise ConfigError(f"{damage}: launch.train writes it again")
-        self._export = files.load_saved_model(folder.policy)
-        serve = self._export.signatures["serving_default"]
-        if serve.structured_input_signature[1]["bins"].shape[1] is not None:
+        if None not in export.specs["bins"].shape:
             raise ConfigError(f"{path} takes a fixed number of bins: pack needs a set_network")
 
         @tf.function(
@@ -134,7 +130,10 @@ class _Learned:
         )
         def q_values(bins: tf.Tensor, turn: tf.Tensor) -> tf.Tensor:
             inputs = view.observe(bins[:1], bins[1:], turn[:1], turn[1:])
-            return tf.reduce_mean(serve(**inputs)["q_values"][0], axis=0)
+            if export.mask_name:  # The caller chooses among the bins that fit.
+                inputs[export.mask_name] = tf.ones_like(bins[:1], tf.bool)
+            outputs = export.signatures["serving_default"](**inputs)
+            return tf.reduce_mean(outputs["q_values"][0], axis=0)
 
         self._q_values = q_values
 
