@@ -30,7 +30,7 @@ def main() -> None:
         untrained=UNTRAINED.value,
         video=VIDEO.value,
         video_steps=VIDEO_STEPS.value,
-        baselines=baseline_flags.baselines(),
+        baselines=baseline_flags.BASELINES.value,
         best=BEST.value,
     )
     print(scoreboard.render(results))

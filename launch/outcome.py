@@ -3,6 +3,7 @@
 from typing import Any
 
 from pe_agents.callbacks import scores_in
+from pe_agents.runtime.digits import significant
 
 
 def print_outcome(summary: dict[str, Any]) -> None:
@@ -12,7 +13,10 @@ def print_outcome(summary: dict[str, Any]) -> None:
         solved, played = summary["episodes_to_solve"], summary["episodes"]
         print(f"Solved in {solved:,} episodes" if solved else f"Not solved in {played:,} episodes")
     scores = scores_in(summary)
-    print("Evaluation:", ", ".join(f"{name} {value:.4g}" for name, value in scores.items()))
+    cut_share = scores.pop("truncated", 0)
+    print("Evaluation:", ", ".join(f"{name} {significant(x)}" for name, x in scores.items()))
+    if cut := summary.get("cut_episodes"):
+        print(f"{cut:,} of its {round(cut / cut_share):,} episodes were cut by a time limit")
     if summary.get("best_step") not in (None, summary["env_steps"]):
         print(
             f"Step {summary['best_step']:,} evaluated best: launch.evaluate --best scores it anew"

@@ -21,7 +21,7 @@ def main(*runs: str) -> None:
         runs,
         OUTPUT.value,
         metric=METRIC.value,
-        baselines=baseline_flags.baselines(),
+        baselines=baseline_flags.BASELINES.value,
         published=PUBLISHED.value,
     ):
         print(f"warning: {warning}", file=sys.stderr)

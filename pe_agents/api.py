@@ -4,7 +4,7 @@ Those that build an agent set gin's global configuration aside for the length of
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,7 +18,7 @@ from pe_agents.sweeps import executors, planning
 if TYPE_CHECKING:
     import numpy as np
 
-    from pe_agents.evaluation.baselines import Baseline
+    from pe_agents.evaluation.baselines import Baselines
     from pe_agents.exports.serving import Policy
 
 Bindings = str | Sequence[str] | Mapping[str, Any]
@@ -150,7 +150,7 @@ def evaluate(
     untrained: bool = False,
     video: PathLike | None = None,
     video_steps: int = 1_000,
-    baselines: "Mapping[str, Baseline] | None" = None,
+    baselines: "Baselines" = None,
     best: bool = False,
 ) -> "dict[str, dict[str, np.ndarray]]":
     """Plays a run's latest weights, and its config's baselines, on the same games.
@@ -158,11 +158,13 @@ def evaluate(
     `policy` is a run folder or a name in the zoo. The games are new: the evaluations
     during training used others. With `untrained`, its seed's random first weights play them too.
     `video` names a new GIF file, which gets up to `video_steps` steps of one episode.
-    `baselines` names functions, or their dotted paths, from an observation and optionally its
-    action mask to an action. `best` takes the weights that evaluated best in training.
+    `baselines` is a list or a dict of functions from an observation, and optionally its action
+    mask, to an action; or of their dotted paths. Each plays one episode at a time, after its
+    `reset()` if it has one. `best` takes the weights that evaluated best in training.
 
     Returns:
         For "agent", "untrained" and each baseline, each score (such as "return") of each episode.
+        In Gymnasium, "truncated" is 1 for an episode that a time limit has cut.
     """
     registry.load()
     from pe_agents.evaluation import trained
@@ -261,7 +263,7 @@ def report(
     output: PathLike,
     *,
     metric: str = "eval_return",
-    baselines: "Mapping[str, Baseline] | None" = None,
+    baselines: "Baselines" = None,
     published: PathLike | None = None,
 ) -> list[str]:
     """Writes plots and tables of all runs under `runs` to the folder `output`.
@@ -279,7 +281,9 @@ def report(
         score = metric.partition("_")[2]
         if score not in played["agent"]:
             raise ConfigError(f"a baseline has no {metric}")
-        return {name: float(played[name][score].mean()) for name in baselines or ()}
+        from pe_agents.evaluation.baselines import by_name
+
+        return {name: float(played[name][score].mean()) for name in by_name(baselines)}
 
     paths = [Path(path) for path in as_strings(runs)]
     theirs = None if published is None else Path(published)

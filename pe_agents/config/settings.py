@@ -14,7 +14,6 @@ from pe_agents import limits
 from pe_agents.agents import DEFAULT_ALGORITHM
 from pe_agents.agents.algorithm import AlgorithmFactory
 from pe_agents.agents.backups import Backup
-from pe_agents.agents.policies import SeededPolicy
 from pe_agents.annotations import Amount, Count, Range, Share, Whole, checked
 from pe_agents.callbacks import Callback
 from pe_agents.envs import Environment
@@ -139,8 +138,8 @@ class Evaluation:
     Attributes:
         epsilon: The chance of a random action.
         environment: By default the training environment.
-        yardsticks: Baselines: names and factories `environment -> policy`, which `launch.evaluate`
-            plays on the agent's games.
+        yardsticks: Baselines by name, which `launch.evaluate` plays on the agent's games. Each is
+            a function of the observation, a factory `env -> policy`, or a dotted path to either.
         best_by: The score that picks the best policy. With a minus in front, lower is better.
         at_start: Whether step 0 is scored. Untrained policies can take very long to end a game.
     """
@@ -149,7 +148,7 @@ class Evaluation:
     every_steps: Count = 10_000
     epsilon: Share = 0.0
     environment: EnvironmentSource | None = None
-    yardsticks: Mapping[str, Callable[[Environment], SeededPolicy]] | None = None
+    yardsticks: Mapping[str, str | Callable[..., object]] | None = None
     best_by: str = "return"
     at_start: bool = True
 

@@ -38,7 +38,8 @@ class HostedDriver(Driver):
     ) -> None:
         super().__init__(env, policy, algorithm, chunk_steps)
         self._has_observed = False
-        self._one_step = np.ones(env.batch_size)
+        if algorithm is None:
+            self.total_names = tuple(dict.fromkeys([*self.total_names, "truncated"]))
         self._time_step_spec = batched(env.time_step_spec(), env.batch_size)
         self._policy_step_spec = batched(
             PolicyStep(policy.action_spec, (), policy.info_spec), env.batch_size
@@ -87,9 +88,17 @@ class HostedDriver(Driver):
 
     def _step(self, action: np.ndarray) -> tuple[TimeStep, Tally]:
         self.unreported_steps += self.env.batch_size
-        outcome, self._time_step, scores = checked_step(self.env, action)
-        gains = [*(scores[name] for name in self.env.score_names), self._one_step]
-        return outcome, Tally(np.array(outcome.step_type), np.array(gains))
+        outcome, self._time_step, _ = step = checked_step(self.env, action)
+        gains = gains_of(self.env, step)
+        totals = np.array([gains[name] for name in self.total_names])
+        return outcome, Tally(np.array(outcome.step_type), totals)
+
+
+def gains_of(env: Environment, step: Step) -> dict[str, np.ndarray]:
+    """What a step adds to each episode's totals. One that a time limit has cut is "truncated"."""
+    is_cut = np.equal(step.outcome.step_type, StepType.LAST) & np.greater(step.outcome.discount, 0)
+    scores = {name: step.scores[name] for name in env.score_names}
+    return scores | {"length": np.ones(env.batch_size), "truncated": is_cut} | scores
 
 
 def checked_step(env: Environment, action: np.ndarray) -> Step:

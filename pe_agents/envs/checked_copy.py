@@ -4,6 +4,7 @@ The checks are inside each copy, so that a run is the same whether or not its co
 """
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -36,6 +37,7 @@ class CheckedCopy(gymnasium.Wrapper):
         self.metadata = dict(self.metadata)  # A vector environment writes to it.
         self._check = _checker(self.observation_space, "observation")
         self._difference: str | None = None
+        self.episodes_left = math.inf  # After these it stands still, until a seeded `reset`.
         self.normalizers = normalization.normalizers_in(self.env)
 
     def matching(self, first: gymnasium.Env) -> "CheckedCopy":
@@ -48,21 +50,25 @@ class CheckedCopy(gymnasium.Wrapper):
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple:
         if seed is not None:
-            self._generators = OwnGenerators(seed)
+            self._generators, self.episodes_left = OwnGenerators(seed), math.inf
         try:
             if self._difference:
                 raise EnvironmentFault(f"{self._difference}: declare one that covers them all")
             with self._generators:
                 observation, info = self.env.reset(seed=seed, options=options)
-            return self._check(observation), self._ours(info)
+            self._start = self._check(observation), self._ours(info)
+            return self._start
         except (Exception, SystemExit) as error:
             return self.observation_space.sample(), self._fault(error)
 
     def step(self, action: Any) -> tuple:
+        if not self.episodes_left:
+            return self._start[0], 0.0, False, False, self._start[1]
         try:
             with self._generators:
                 observation, reward, terminated, truncated, info = self.env.step(action)
             ends = bool(terminated), bool(truncated)
+            self.episodes_left -= any(ends)
             return self._check(observation), rewards.as_number(reward), *ends, self._ours(info)
         except (Exception, SystemExit) as error:
             return self.observation_space.sample(), 0.0, False, False, self._fault(error)

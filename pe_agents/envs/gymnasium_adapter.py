@@ -171,6 +171,9 @@ class Gymnasium(VectorAdapter):
         if self.normalization is not None:
             self.normalization, self._is_following = normalization, True
 
+    def limit_episodes(self, quotas: np.ndarray) -> None:
+        self._envs.set_attr("episodes_left", quotas.tolist())  # type: ignore[attr-defined]
+
     def offers_action_masks(self) -> bool:
         is_offered = self._mask_source() is not None
         if not is_offered and self._mask_key != _USUAL_MASK_KEY:

@@ -87,6 +87,9 @@ class Environment(abc.ABC):
         """Whether it has begun, in the background, the `advance(action)` that must follow."""
         return False
 
+    def limit_episodes(self, quotas: np.ndarray) -> None:  # noqa: B027 - it only saves time.
+        """Until the next `restart`, a copy may stand still once it has played so many."""
+
     def offers_action_masks(self) -> bool:
         """Known after a `restart`."""
         return False

@@ -82,6 +82,15 @@ class Normalization(PooledStatistics):
         self._epsilon = normalizer.wrapper.epsilon
         self.is_last = _is_last(normalizer.wrapper, spare_env)  # type: ignore[arg-type]
 
+    def is_in_export(self) -> bool:
+        """Format 1 kept no statistics, and its exports take the normalised observation."""
+        return self.is_last and self.known() is not None
+
+    def switch_off(self) -> None:
+        """From their next `restart` on, environments that follow it leave observations raw."""
+        ones = np.ones(self.statistics.shape[1:])
+        self.statistics.assign([0 * ones, ones - self._epsilon, ones])
+
     def __call__(self, observation: tf.Tensor) -> tf.Tensor:
         mean, variance, _ = tf.unstack(tf.cast(self.statistics, tf.float32))
         return (observation - mean) / tf.sqrt(variance + self._epsilon)

@@ -1,79 +1,109 @@
-"""A plain Python function of the observation, as a policy that can be scored."""
+"""Baselines: the policies that an agent is compared with, on the same games."""
 
+import collections
+import functools
 import inspect
 import pkgutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
-from tf_agents.trajectories import PolicyStep, TimeStep
+from tf_agents.policies import TFPolicy
 
-from pe_agents.agents import SeededPolicy
 from pe_agents.envs import Environment, Masked
 from pe_agents.errors import ConfigError, RunError, one_line
+from pe_agents.evaluation.scoring import Evaluator, Scores, play_in_order
 
-Baseline = str | Callable[..., Any]  # A function, or its dotted path.
+# A function from an observation to an action, a class of such functions, a factory
+# `env -> policy`, or the dotted path of any of these.
+Baseline = str | Callable[..., Any]
+Baselines = Mapping[str, Baseline] | Sequence[Baseline] | Baseline | None
 
 
-def resolve(baseline: Baseline) -> Callable[..., Any]:
+def by_name(baselines: Baselines) -> dict[str, Baseline]:
+    """In a list, each goes by its own name, or by the NAME of "NAME=module.function"."""
+    if isinstance(baselines, Mapping):
+        return dict(baselines)
+    listed = [baselines] if isinstance(baselines, str) or callable(baselines) else baselines or ()
+    choices = [_names(baseline) for baseline in listed]
+    uses = collections.Counter(short for short, _, _ in choices)
+    named: dict[str, Baseline] = {}
+    for place, (short, long, baseline) in enumerate(choices, 1):
+        name = long if uses[short] > 1 else short
+        named[f"{name} {place}" if name in named else name] = baseline
+    return named
+
+
+def _names(baseline: Baseline) -> tuple[str, str, Baseline]:
+    """A short one, a longer one for where that is not unique, and what they name."""
+    if isinstance(baseline, str):
+        name, _, path = baseline.rpartition("=")
+        return name or path.rpartition(".")[2], name or path, path
+    name = getattr(baseline, "__name__", type(baseline).__name__)
+    return name, name, baseline
+
+
+def evaluator(
+    name: str, baseline: Baseline, env: Environment, episodes: int, seed: int, jit_compile: bool
+) -> Callable[[], Scores]:
+    """Builds the baseline, and gives what plays it."""
     try:
-        return pkgutil.resolve_name(baseline) if isinstance(baseline, str) else baseline
+        player = pkgutil.resolve_name(baseline) if isinstance(baseline, str) else baseline
     except Exception as error:
         raise ConfigError(f"cannot find the baseline {baseline}: {one_line(error)}") from error
+    if not callable(player):
+        raise ConfigError(f"the baseline {name} must be a function, not {player!r}")
+    if [x.name for x in _positional(player)[:1]] in (["env"], ["environment"]):
+        player = player(env)
+    elif inspect.isclass(player):
+        player = player(env) if issubclass(player, TFPolicy) else player()
+    if isinstance(player, TFPolicy):  # It keeps a state for each copy, and so plays all at once.
+        return Evaluator(env, player, episodes, seed, jit_compile)
+    function = _Function(name, player, env)
+    return functools.partial(play_in_order, env, function.choose, function.reset, episodes, seed)
 
 
-def takes_mask(function: Callable[..., Any]) -> bool:
-    """A second parameter does, unless it has a default and a name that says otherwise."""
-    parameters = inspect.signature(function).parameters.values()
-    second = [x for x in parameters if x.kind <= x.POSITIONAL_OR_KEYWORD][1:2]
-    return any(x.default is x.empty or "mask" in x.name for x in second)
+class _Function:
+    """Shows a user's function one observation as an export takes it, and checks its answer."""
 
-
-class FunctionPolicy(SeededPolicy):
-    """Calls `function(observation)`, or with the action mask too if it takes a second argument."""
-
-    def __init__(self, env: Environment, name: str, function: Callable[..., Any]) -> None:
-        super().__init__(env.time_step_spec(), env.action_spec(), seed=0)
-        self._label, self._function, self._first = name, function, env.first_action
+    def __init__(self, name: str, function: Callable[..., Any], env: Environment) -> None:
+        self._name, self._function, self._first_action = name, function, env.first_action
+        self._spec = spec = env.time_step_spec().observation
         self._num_actions = int(env.action_spec().maximum) + 1
-        self._takes_mask = takes_mask(function)
-        self._faults: list[Exception] = []
-        spec = self.time_step_spec.observation
-        entries = [x for x in spec if x.endswith("_mask")] if isinstance(spec, Mapping) else []
-        if self._takes_mask and entries:  # It would be told that padding can be played.
+        second = _positional(function)[1:2]
+        needs_mask = any(x.default is x.empty for x in second)
+        # Without a real mask, it would be told that padding can be played.
+        paddings = [x for x in spec if x.endswith("_mask")] if isinstance(spec, Mapping) else []
+        if needs_mask and paddings:
             raise ConfigError(
                 f"the baseline {name} takes an action mask, but this run has none: "
-                f"let it read the observation's {entries[0]} instead"
+                f"let it read the observation's {paddings[0]} instead"
             )
+        self._takes_mask = needs_mask or (any("mask" in x.name for x in second) and not paddings)
 
-    def require_playable_choices(self) -> None:
-        for fault in self._faults:
-            raise RunError(f"the baseline {self._label} fails with {one_line(fault)}") from fault
+    def reset(self) -> None:
+        if hasattr(self._function, "reset"):
+            self._call(self._function.reset)
 
-    def _action(self, time_step: TimeStep, policy_state: Any, seed: Any = None) -> PolicyStep:
-        leaves = tf.nest.flatten(time_step.observation)
-        action = tf.numpy_function(self._choose_all, leaves, tf.int64)
-        return PolicyStep(tf.ensure_shape(action, time_step.reward.shape), policy_state)
+    def choose(self, seen: Any) -> int:
+        mask = np.ones(self._num_actions, bool)
+        if isinstance(seen, Masked):
+            seen, mask = seen.observation, seen.action_mask.astype(bool)
+            if own_entry := self._spec.action_mask.name:
+                seen = {**seen, own_entry: mask.copy()}
+        playable = np.flatnonzero(mask) + self._first_action
+        chosen = self._call(self._function, seen, *[mask] * self._takes_mask)
+        if np.size(chosen) != 1 or chosen not in playable:
+            raise RunError(f"the baseline {self._name} picks {chosen!r}, which cannot be played")
+        return int(chosen) - self._first_action
 
-    def _choose_all(self, *leaves: np.ndarray) -> np.ndarray:
-        spec, actions = self.time_step_spec.observation, []
-        for row in zip(*leaves, strict=True):
-            seen = tf.nest.pack_sequence_as(spec, row)
-            mask = np.ones(self._num_actions, bool)
-            if isinstance(spec, Masked):
-                seen, mask = seen.observation, seen.action_mask.astype(bool)
-                if spec.action_mask.name:
-                    seen = {**seen, spec.action_mask.name: mask}
-            try:
-                actions.append(self._choose(seen, mask))
-            except Exception as error:  # Raised here, TensorFlow would bury its line.
-                self._faults.append(error)
-                actions.append(int(mask.argmax()))
-        return np.array(actions, np.int64)
+    def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        try:
+            return function(*arguments)
+        except Exception as error:
+            raise RunError(f"the baseline {self._name} fails with {one_line(error)}") from error
 
-    def _choose(self, observation: Any, mask: np.ndarray) -> int:
-        chosen = self._function(observation, *[mask] * self._takes_mask)
-        if chosen not in np.flatnonzero(mask) + self._first:
-            raise ValueError(f"the action {chosen!r} cannot be played")
-        return int(chosen) - self._first
+
+def _positional(function: Callable[..., Any]) -> list[inspect.Parameter]:
+    parameters = inspect.signature(function).parameters.values()
+    return [x for x in parameters if x.kind <= x.POSITIONAL_OR_KEYWORD]

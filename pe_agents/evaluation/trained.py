@@ -2,24 +2,25 @@
 
 import contextlib
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
 
+from pe_agents.annotations import Count, require
 from pe_agents.assembly.agent import Agent
 from pe_agents.config import gin_text, loading, stored
 from pe_agents.config.request import as_strings
-from pe_agents.errors import ConfigError, one_line, require_integer
+from pe_agents.errors import ConfigError, one_line
 from pe_agents.evaluation import video
-from pe_agents.evaluation.baselines import Baseline, FunctionPolicy, resolve
+from pe_agents.evaluation.baselines import Baselines, by_name, evaluator
 from pe_agents.evaluation.best import BestPolicy
 from pe_agents.evaluation.scoring import Evaluator, Scores
 from pe_agents.runs import checksums, files
 from pe_agents.runs.finding import find
 from pe_agents.runs.folder import EXPORTED_WEIGHTS, MODEL, PROGRESS, RunFolder
-from pe_agents.runtime import seeds, xla
+from pe_agents.runtime import seeds
 
 _TRAINING_ONLY = ("Exploration.", "Prioritization.", "Schedule.", "Rules.acting", "Rules.target")
 
@@ -32,10 +33,11 @@ def evaluate(
     untrained: bool = False,
     video_path: Path | None = None,
     video_steps: int = 0,
-    baselines: Mapping[str, Baseline] | None = None,
+    baselines: Baselines = None,
     best: bool = False,
 ) -> dict[str, Scores]:
-    functions = {name: resolve(baseline) for name, baseline in (baselines or {}).items()}
+    given = by_name(baselines)
+    require("episodes", episodes, Count | None)
     if video_path is not None:
         video.require_valid(video_path, video_steps)
     bindings = as_strings(gin_params)
@@ -46,27 +48,24 @@ def evaluate(
             )
     with loaded(run, bindings, best) as agent:
         episodes = agent.evaluation.episodes if episodes is None else episodes
-        require_integer("episodes", episodes)
+        configured = dict(agent.evaluation.yardsticks or {})
         with loading.as_config_errors():
             env = agent.envs.for_evaluation(episodes)
-            policies = {"agent": agent.policy(env)}
-            if untrained:
-                policies["untrained"] = Agent(agent.resources).policy(env)
-            policies |= {k: make(env) for k, make in (agent.evaluation.yardsticks or {}).items()}
-            if taken := policies.keys() & functions.keys():
+            agents = {"agent": agent} | ({"untrained": Agent(agent.resources)} if untrained else {})
+            if taken := (agents | configured).keys() & given.keys():
                 raise ConfigError(f"there is a policy called {min(taken)} already")
-            games = episodes, seeds.derive(seed, "test")
-            evaluators = {
-                name: Evaluator(env, policy, *games, agent.jit_compile)
-                for name, policy in policies.items()
+            games = episodes, seeds.derive(seed, "test"), agent.jit_compile
+            ours = {name: Evaluator(env, x.policy(env), *games) for name, x in agents.items()}
+            theirs = {
+                name: evaluator(name, x, env, *games) for name, x in (configured | given).items()
             }
-            with xla.allowed(False):
-                for name, function in functions.items():
-                    evaluators[name] = Evaluator(env, FunctionPolicy(env, name, function), *games)
         loading.require_all_read([], bindings)
         if video_path is not None:
-            video.write(agent, seeds.derive(seed, "test"), video_path, video_steps)
-        return {name: evaluator() for name, evaluator in evaluators.items()}
+            video.write(agent, games[1], video_path, video_steps)
+        scores = {name: play() for name, play in ours.items()}
+        if env.normalization is not None and env.normalization.is_in_export():
+            env.normalization.switch_off()  # A baseline sees what an export takes.
+        return scores | {name: play() for name, play in theirs.items()}
 
 
 @contextlib.contextmanager

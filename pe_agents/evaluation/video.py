@@ -2,16 +2,18 @@
 
 import math
 from pathlib import Path
+from typing import Annotated
 
 import numpy as np
 import tensorflow as tf
 from PIL import Image
 from tf_agents.trajectories import StepType
 
+from pe_agents.annotations import Range, require
 from pe_agents.assembly.agent import Agent
 from pe_agents.config import loading
 from pe_agents.drivers.hosted import checked_step
-from pe_agents.errors import ConfigError, require_integer
+from pe_agents.errors import ConfigError
 from pe_agents.runs import files
 
 MAX_STEPS = 5_000  # Pillow holds all of a GIF's pictures in memory.
@@ -19,7 +21,7 @@ _SMALLEST_SIDE = 200  # In pixels, for the longer one.
 
 
 def require_valid(path: Path, steps: int) -> None:
-    require_integer("video_steps", steps, maximum=MAX_STEPS)
+    require("video_steps", steps, Annotated[int, Range(1, MAX_STEPS)])
     if path.suffix.lower() != ".gif":
         raise ConfigError(f"a video is a .gif file, which {path} is not")
     if not path.parent.is_dir():

@@ -23,8 +23,7 @@ def write(agent: Agent, path: Path) -> None:
     """In float32, which is fast on any device."""
     algorithm, normalization = agent.in_float32(), agent.env.normalization
     signatures = agent.policy(agent.env, algorithm).signatures(agent.env.first_action)
-    # Format 1 kept no statistics, and its exports take the normalised observation.
-    if normalization is not None and normalization.is_last and normalization.known() is not None:
+    if normalization is not None and normalization.is_in_export():
         signatures = {name: after(normalization, x) for name, x in signatures.items()}
     save(agent.trained_state(algorithm), signatures, describe(agent), path)
 

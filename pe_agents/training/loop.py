@@ -18,6 +18,7 @@ from pe_agents.runs import files
 from pe_agents.runs.folder import RunFolder
 from pe_agents.runs.logs import Logs
 from pe_agents.runtime import terminal
+from pe_agents.runtime.digits import significant
 from pe_agents.training import checkpoints
 from pe_agents.training.tensorboard import TensorBoard
 from pe_agents.training.trainer import Trainer
@@ -134,9 +135,9 @@ class Loop:
         self._logs.add_row(row)
         self._tensorboard.add_row(row)
         if "train_return" in row:
-            returns = {"return": f"{row['train_return']:.1f}"}
+            returns = {"return": significant(row["train_return"])}
             if progress.evaluation:
-                returns["eval"] = f"{progress.evaluation['eval_return']:.1f}"
+                returns["eval"] = significant(progress.evaluation["eval_return"])
             self._bar.set_postfix(returns, refresh=False)
 
     def _schedules(self) -> dict[str, float]:
@@ -173,6 +174,7 @@ class Loop:
 
     def _write_summary(self, finished: bool) -> None:
         progress = self.progress
+        cut_share = progress.evaluation.get("eval_truncated", 0)
         solving = (
             {"episodes_to_solve": progress.episodes_to_solve} if self._trainer.env.goal else {}
         )
@@ -191,6 +193,7 @@ class Loop:
                 "symptoms": progress.symptoms(),
                 "eval_return": None,
                 **progress.evaluation,
+                "cut_episodes": round(cut_share * self._trainer.agent.evaluation.episodes),
             }
         )
 
