@@ -152,7 +152,8 @@ class SelfAttention(DenseLayer):
         if mask is not None:
             logits = tf.where(tf.cast(mask, tf.bool)[..., None, :], logits, logits.dtype.min)
         attended = tf.matmul(tf.nn.softmax(logits), value)
-        return self.activation(tf.concat(tf.unstack(attended), axis=-1))
+        # TFLite's converter would take `concat(unstack(...))` for a reshape, and mix the heads.
+        return self.activation(tf.squeeze(tf.concat(tf.split(attended, self.num_heads), -1), 0))
 
 
 @serializable
