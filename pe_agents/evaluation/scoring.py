@@ -127,7 +127,7 @@ class _CompiledCopy(_HostedCopy):
             outcome, time_step, scores = env.advance(tf.fill([env.batch_size], action))
             gains = tf.cast([scores[name] for name in env.score_names], tf.float64)
             results = outcome.is_last(), tf.transpose(gains), time_step.observation
-            return tf.nest.map_structure(lambda x: x[index], results)
+            return tf.nest.map_structure(lambda x: tf.gather(x, index), results)
 
         number, gains = tf.TensorSpec([], tf.int64), tf.TensorSpec(len(env.score_names), tf.float64)
         outputs = tf.TensorSpec([], tf.bool), gains, self._spec

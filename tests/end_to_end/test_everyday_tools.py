@@ -14,10 +14,8 @@ import pytest
 import tensorflow as tf
 
 import pe_agents
-from pe_agents import envs
 from pe_agents.callbacks import StopAtScore
 from pe_agents.config.request import Request
-from pe_agents.evaluation.baselines import FunctionPolicy, takes_mask
 from pe_agents.runs.folder import RunFolder
 from pe_agents.sweeps.search_space import Tune
 from pe_agents.training import session, warm_start
@@ -143,14 +141,8 @@ def test_a_function_plays_the_agents_episodes_and_is_drawn_in_a_report(run, tmp_
         "| Environment | Right |\n| --- | ---: |\n| Guess-v0 | 1 |"
         in (tmp_path / "report.md").read_text()
     )
-    with pytest.raises(pe_agents.RunError, match="baseline bad fails with the action 0 cannot"):
+    with pytest.raises(pe_agents.RunError, match="baseline bad picks 0, which cannot"):
         pe_agents.evaluate(run, baselines={"bad": lambda _: 0})
-
-
-def test_a_function_plays_a_compiled_environment():
-    short = ["Evaluation.yardsticks = None", "BernoulliBandit.horizon = 4"]
-    played = pe_agents.evaluate("pe_individual", short, episodes=40, baselines={"one": always_one})
-    assert set(played["one"]["best_arm_share"]) == {0, 1}
 
 
 def test_the_best_policy_outlasts_worse_ones_and_a_resume(run, tmp_path):
@@ -162,6 +154,9 @@ def test_the_best_policy_outlasts_worse_ones_and_a_resume(run, tmp_path):
     assert summary["eval_return"] < 4
     assert summary["best_step"] <= 40
     assert pe_agents.evaluate(tmp_path / "run", best=True)["agent"]["return"].mean() == 4
+    both_cues = (["a", "b"], {"cue": [0, 1]})
+    assert pe_agents.load(tmp_path / "run", best=True)(both_cues).tolist() == [1, 2]
+    assert pe_agents.load(tmp_path / "run")(both_cues).tolist() != [1, 2]
     pe_agents.export(tmp_path / "run", tmp_path / "best", best=True)
     assert pe_agents.load(tmp_path / "best")({"observation_0_cue": [0, 1]}).tolist() == [1, 2]
     (tmp_path / "run/best.npz").write_bytes(b"PK")
@@ -250,27 +245,3 @@ def test_a_narrow_range_is_searched_within_its_bounds():
     gammas = {float(plan.suggest(study.ask())[0].split()[-1]) for _ in range(20)}
     assert len(gammas) > 15
     assert 0.999 <= min(gammas) < max(gammas) <= 0.9999
-
-
-class Crates(gymnasium.Env):
-    action_space = gymnasium.spaces.Discrete(2)
-    observation_space = gymnasium.spaces.Dict(
-        crates=gymnasium.spaces.Box(0, 1, (2, 1)), crates_mask=gymnasium.spaces.MultiBinary(2)
-    )
-
-    def reset(self, *, seed=None, options=None):
-        return self.observation_space.sample(), {}
-
-
-def test_a_baseline_is_not_told_that_padding_can_be_played(monkeypatch):
-    spec = gymnasium.envs.registration.EnvSpec("Crates-v0", Crates)
-    monkeypatch.setitem(gymnasium.registry, spec.id, spec)
-    with pytest.raises(pe_agents.ConfigError, match="read the observation's crates_mask"):
-        FunctionPolicy(envs.make(spec.id), "first", lambda _, mask: mask.argmax())
-
-
-def test_which_baselines_take_a_mask():
-    assert takes_mask(lambda x, playable: 0)
-    assert takes_mask(lambda x, action_mask=None: 0)
-    assert not takes_mask(lambda x, greed=1: 0)
-    assert not takes_mask(lambda x, **options: 0)

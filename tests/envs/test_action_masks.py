@@ -90,10 +90,11 @@ def test_a_run_obeys_masks_and_so_does_its_export(agent, source, tmp_path):
     assert outputs["action"].numpy().tolist() == [10, 11, 12, 13]
     assert (np.isfinite(outputs["q_values"][:, 0]) == np.eye(4)).all()
 
-    if source == "observation":  # The entry stays an input, as it is without masks.
-        inputs["action_mask"] = tf.eye(4, dtype=tf.uint8)
-    default = signatures["serving_default"](**inputs)["q_values"]
-    assert np.isfinite(default).mean() == (0.25 if source == "observation" else 1)
+    # An entry of the observation keeps its type.
+    inputs["action_mask"] = tf.eye(4, dtype=tf.uint8 if source == "observation" else tf.bool)
+    np.testing.assert_array_equal(
+        signatures["serving_default"](**inputs)["action"], outputs["action"]
+    )
 
 
 @gin.configurable
@@ -122,6 +123,6 @@ def test_in_a_compiled_run_targets_skip_forbidden_actions(tmp_path):
     bindings = [*SHORT_SIGHTED, "Experiment.environment = @Alternating"]
     bindings += ["Schedule.warmup_steps = 64", "ensemble_dqn.prior_scale = 1"]
     pe_agents.train("swarm/gym.gin", bindings, steps=6_000, root_dir=tmp_path)
-    q_values = helpers.serve(tmp_path / "policy", observation=np.float32([[0], [1]]))["q_values"]
+    q_values = pe_agents.load(tmp_path).q_values([[0], [1]], np.ones([2, 2]))
     assert q_values[:, :, 1][1].max() > -0.8  # A target that took it would be higher.
     np.testing.assert_allclose(q_values[0], [[-0.5, 0.5]] * 5, atol=0.05)

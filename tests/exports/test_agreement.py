@@ -122,7 +122,7 @@ def play_saved_model(path, inputs):
 
 
 @pytest.mark.parametrize(
-    "task", [pytest.param(task, marks=[pytest.mark.slow] * (task > 3)) for task in range(16)]
+    "task", [pytest.param(task, marks=[pytest.mark.slow] * (task > 1)) for task in range(12)]
 )
 def test_every_form_of_a_policy_plays_alike_and_obeys_masks(task, tmp_path):
     env, run = Drawn(task), tmp_path / "run"

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 import pe_agents
 from pe_agents import zoo
-from pe_agents.exports import conversion
+from pe_agents.exports import checking, conversion
 from tests import helpers
 
 # One model stands for all that have its graph.
@@ -50,16 +50,31 @@ def test_tflite_plays_one_state_of_the_trained_size(name, tmp_path):
     assert result["action"] == expected["action"]
 
 
-def test_a_file_that_plays_otherwise_is_not_written(tmp_path, monkeypatch):
-    def reversing(signature, example):
-        def play(arrays):
-            return {key: x.numpy()[..., ::-1] for key, x in signature(**arrays).items()}
+@pytest.mark.parametrize(
+    "is_misplayed",
+    [
+        lambda x: ~x["action_mask"][:, 0] & x["action_mask"][:, 1:].all(axis=1),
+        lambda x: x["action_mask"].sum(axis=1) == 1,
+        lambda x: (x["bins_count"] == 0).any(axis=1),
+        lambda x: x["bins"].shape[1] == 1,
+        lambda x: x["bins"].shape[1] > 32,
+        lambda x: len(x["bins"]) == 1,
+    ],
+    ids=["first forbidden", "one allowed", "padding", "one element", "larger set", "one state"],
+)
+def test_a_file_that_plays_one_kind_of_state_otherwise_is_not_written(
+    is_misplayed, tmp_path, monkeypatch
+):
+    def faulty(export):
+        def play(inputs):
+            outputs = export(inputs)
+            return outputs | {"action": outputs["action"] + 99 * is_misplayed(inputs)}
 
         return b"", play
 
-    monkeypatch.setitem(conversion.CONVERTERS, "onnx", reversing)
+    monkeypatch.setitem(conversion.CONVERTERS, "onnx", faulty)
     with pytest.raises(pe_agents.RunError, match="would not play as its SavedModel does"):
-        pe_agents.export("pe_individual", tmp_path / "policy.onnx", format="onnx")
+        pe_agents.export("bin_packing", tmp_path / "policy.onnx", format="onnx")
     assert not list(tmp_path.iterdir())
 
 
@@ -70,7 +85,7 @@ def test_a_file_that_plays_otherwise_is_not_written(tmp_path, monkeypatch):
 def test_another_action_is_excused_only_if_it_is_tied(q_values, action, agrees):
     expected = {"q_values": np.array([[q_values]]), "action": np.array([6])}
     result = expected | {"action": np.array([action])}
-    assert conversion.agree(result, expected, first_action=5) == agrees
+    assert checking.agree(result, expected, first_action=5) == agrees
 
 
 def test_refusals_name_their_cause_and_overwrite_nothing(tmp_path):
@@ -78,7 +93,7 @@ def test_refusals_name_their_cause_and_overwrite_nothing(tmp_path):
     for policy, output, format, cause in [
         ("bandit", taken, "onnx", "exists already"),
         ("bandit", tmp_path / "new", "coreml", "must be one of"),
-        ("ab_test", tmp_path / "new", "tflite", "only a Q-network"),
+        ("ab_test", tmp_path / "new", "tflite", "only a policy that picks actions"),
     ]:
         with pytest.raises(pe_agents.ConfigError, match=cause):
             pe_agents.export(policy, output, format=format)

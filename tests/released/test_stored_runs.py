@@ -23,15 +23,18 @@ def test_there_are_fixtures_for_the_current_format():
     assert f"format{FORMAT_VERSION}" in {path.parent.name for path in FIXTURES}
 
 
-def some_inputs(export):
-    _, specs = (
-        tf.saved_model.load(str(export)).signatures["serving_default"].structured_input_signature
-    )
+def signature(export):
+    """The one with a mask, if there is one: up to format 2, the main one played without."""
+    model = tf.saved_model.load(str(export))
+    return model, model.signatures.get("with_action_mask", model.signatures["serving_default"])
+
+
+def some_inputs(specs):
     inputs = {}
     for name, spec in specs.items():
         shape = [size or 3 for size in spec.shape]
-        counts = np.arange(np.prod(shape), 0, -1, spec.dtype.as_numpy_dtype).reshape(shape)
-        inputs[name] = counts * {"trials": 3, "remaining": 50}.get(name, 1)
+        counts = np.arange(np.prod(shape), 0, -1).reshape(shape)
+        inputs[name] = tf.cast(counts * {"trials": 3, "remaining": 50}.get(name, 1), spec.dtype)
     return inputs
 
 
@@ -58,8 +61,9 @@ def test_it_exports_reports_and_resumes(fixture, tmp_path):
 
     (run / "policy").rename(tmp_path / "stored")  # So that the export is built anew.
     pe_agents.export(run, tmp_path / "export")
-    inputs = some_inputs(tmp_path / "stored")
-    then, now = (helpers.serve(tmp_path / name, **inputs) for name in ("stored", "export"))
+    models = [signature(tmp_path / name) for name in ("stored", "export")]
+    inputs = some_inputs(models[0][1].structured_input_signature[1])
+    then, now = (serve(**inputs) for _, serve in models)
     for name, values in then.items():
         assert np.isfinite(values).all()
         np.testing.assert_allclose(now[name], values, rtol=1e-5)
