@@ -4,7 +4,7 @@ Those that build an agent set gin's global configuration aside for the length of
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
