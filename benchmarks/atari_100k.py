@@ -32,6 +32,7 @@ _KEY = ["agent", "environment", "seed"]
 _PROTOCOL = {
     "Experiment.steps": 100_000,
     "Atari.sticky_action_probability": 0,
+    "Atari.max_noops": 30,
     "Atari.max_episode_frames": 108_000,
     "Evaluation.episodes": 100,
     "Evaluation.epsilon": 0.001,
@@ -51,12 +52,11 @@ def record(folders: list[Path]) -> None:
         return round(run.steps / RunFolder(run.path).read_summary()["steps_per_second"] / 60, 2)
 
     found, problems = runs.load(folders, "eval_return")
-    finished = [run for run in found if run.finished]
-    for run in finished:
+    for run in found:
         require_protocol(RunFolder(run.path))
-    print(*problems, f"Recording {len(finished)} finished run(s).", sep="\n", file=sys.stderr)
+    print(*problems, f"Recording {len(found)} finished run(s).", sep="\n", file=sys.stderr)
     rows = [
-        (x.agent, x.environment, x.seed, x.curve.iloc[-1], training_minutes(x)) for x in finished
+        (x.agent, x.env_id, x.seed, x.curve.iloc[-1], training_minutes(x)) for x in found
     ]
     new = pd.DataFrame(rows, columns=[*_KEY, "final", "minutes"])
     scores = pd.concat([pd.read_csv(SCORES), new]).drop_duplicates(_KEY, keep="last")
@@ -105,7 +105,7 @@ def main(*folders: str) -> None:
         record(list(map(Path, folders)))
     ours = pd.read_csv(SCORES).sort_values("agent", ascending=False)
     theirs = published.read(RESULTS / "atari_100k_published.csv")
-    both = pd.concat([ours, published.as_runs(theirs, list(ours["environment"].unique()))])
+    both = pd.concat([ours, theirs.as_runs(list(ours["environment"].unique()))])
     raw = both.pivot_table("final", "environment", "agent")[both["agent"].unique()]
     minutes = by_game(ours.pivot_table("minutes", "environment", "agent"))
     scores = by_game(human_normalised(raw))

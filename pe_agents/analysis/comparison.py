@@ -36,15 +36,14 @@ class Comparison:
         return self.runs.dropna(subset="solved")
 
 
-def compare(runs: Sequence[Run], metric: str, theirs: pd.DataFrame | None = None) -> Comparison:
-    """`theirs` are published scores, which join the aggregates and profiles."""
+def compare(runs: Sequence[Run], metric: str, theirs: published.Scores | None = None) -> Comparison:
+    """`theirs` join the aggregates and profiles."""
     table = pd.DataFrame(
         {
             "agent": run.agent,
             "environment": run.environment,
             "seed": run.seed,
             "env_steps": run.steps,
-            "finished": run.finished,
             "ended_by": run.ended_by,
             "final": run.curve.iloc[-1],
             "best_100_episodes": statistics.best_window_mean(run.returns),
@@ -56,11 +55,8 @@ def compare(runs: Sequence[Run], metric: str, theirs: pd.DataFrame | None = None
     references = atari_references(table["environment"]) if metric.endswith("_return") else {}
     table["human_normalised"] = _normalised(table, references)
 
-    present = table.groupby("environment")["agent"].nunique()
-    complete = present.index[present == table["agent"].nunique()]
-    # On these environments, a last score says nothing of how fast a run got there.
-    stopped_early = set(table["environment"][table["ended_by"] == "stop_when_solved"])
-    shared = [name for name in complete if name not in stopped_early]
+    unfit = dict(_unfit_for_aggregates(runs, theirs))
+    shared = sorted(set(table["environment"]) - unfit.keys())
     scale, bounds = _common_scale(runs, shared, references, metric)
     comparable = table.assign(score=_normalised(table, bounds))[table["environment"].isin(shared)]
     strata = {
@@ -70,8 +66,11 @@ def compare(runs: Sequence[Run], metric: str, theirs: pd.DataFrame | None = None
     others = {}
     if theirs is not None:
         if not shared or set(shared) - references.keys():
-            raise ConfigError("published scores go only beside returns on Atari games")
-        rows = published.as_runs(theirs, shared)
+            raise ConfigError(
+                "published scores go only beside returns on Atari games that every agent played "
+                f"with their protocol: {theirs.protocol}"
+            )
+        rows = theirs.as_runs(shared)
         by_agent = _normalised(rows, bounds).groupby(rows["agent"])
         others = {agent: list(scores.to_numpy()[:, None]) for agent, scores in by_agent}
     estimate, everyone = list(statistics.Estimate._fields), strata | others
@@ -89,7 +88,7 @@ def compare(runs: Sequence[Run], metric: str, theirs: pd.DataFrame | None = None
         pd.DataFrame(aggregates, columns=["agent", *estimate]),
         pd.DataFrame(sorted(improvement), columns=["agent", "over", *estimate]),
         pd.DataFrame(performance_profiles(everyone), columns=["agent", "score", "share"]),
-        [*_different_tasks(runs), *_missing_seeds(table), *_caveats(table, shared, stopped_early)],
+        [*_missing_seeds(table), *_caveats(table, unfit)],
     )
 
 
@@ -103,10 +102,25 @@ def performance_profiles(strata: dict[str, list[np.ndarray]]) -> Iterator[tuple[
 
 def atari_references(environments: Iterable[str]) -> dict[str, tuple[float, float]]:
     """The random and the human score of each environment that is a listed Atari game."""
-    games = pd.read_csv(Path(__file__).with_name("atari_scores.csv"), comment="#")
-    scores = {g.game.title().replace("_", ""): (g.random, g.human) for g in games.itertuples()}
-    ids = (re.fullmatch(r"(?:ALE/)?(\w+?)(?:NoFrameskip)?-v\d", name) for name in environments)
-    return {match[0]: scores[match[1]] for match in ids if match and match[1] in scores}
+    table = pd.read_csv(Path(__file__).with_name("atari_scores.csv"), comment="#")
+    scores = {published.game(row.game): (row.random, row.human) for row in table.itertuples()}
+    games = {name: published.game(name) for name in environments if re.search(r"-v\d", name)}
+    return {name: scores[game] for name, game in games.items() if game in scores}
+
+
+def _unfit_for_aggregates(
+    runs: Sequence[Run], theirs: published.Scores | None
+) -> Iterator[tuple[str, str]]:
+    """Environments, each with the reason."""
+    agents, played = {run.agent for run in runs}, {(run.agent, run.environment) for run in runs}
+    for run in {run.environment: run for run in runs}.values():
+        if theirs and run.protocol not in (None, theirs.protocol):
+            yield run.environment, f"since the published scores have {theirs.protocol}"
+        elif any((agent, run.environment) not in played for agent in agents):
+            yield run.environment, "which not every agent ran"
+    for run in runs:
+        if run.ended_by == "stop_when_solved":  # Its last score says nothing of its speed.
+            yield run.environment, "where runs stop once solved"
 
 
 def _common_scale(
@@ -161,43 +175,27 @@ def _scores(table: pd.DataFrame) -> Iterator[tuple]:
 
 
 def _missing_seeds(table: pd.DataFrame) -> Iterator[str]:
-    """An environment should have every seed of every agent that meets its agents anywhere.
-
-    Agents that share no seed, such as a search's trials and its winner, are not held to each other.
-    """
-    seeds = table.groupby(_GROUP)["seed"].agg(set)
-    for environment, agents in table.groupby("environment")["agent"]:
-        meeting_places = table["environment"][table["agent"].isin(agents)]
-        peers = table[table["environment"].isin(meeting_places)]
-        used = peers.groupby("agent")["seed"].agg(set)
-        for agent, own in used.items():
-            expected = set().union(*(theirs for theirs in used if theirs & own))
-            if missing := expected - seeds.get((agent, environment), set()):
-                listed = ", ".join(map(str, sorted(missing)))
-                yield f"Missing seeds: {agent} on {environment} lacks {listed}."
+    """An environment should have every seed of every agent that meets its agents anywhere."""
+    # A search gives its winner other seeds than its trials, on purpose.
+    for _, runs in table.groupby(table["agent"].str.fullmatch(r"winner\d+")):
+        seeds = runs.groupby(_GROUP)["seed"].agg(set)
+        for environment, agents in runs.groupby("environment")["agent"]:
+            meeting_places = runs["environment"][runs["agent"].isin(agents)]
+            peers = runs[runs["environment"].isin(meeting_places)]
+            for agent in peers["agent"].unique():
+                if missing := set(peers["seed"]) - seeds.get((agent, environment), set()):
+                    listed = ", ".join(map(str, sorted(missing)))
+                    yield f"Missing seeds: {agent} on {environment} lacks {listed}."
 
 
-def _different_tasks(runs: Sequence[Run]) -> Iterator[str]:
-    settings = pd.DataFrame([run.environment_settings for run in runs])
-    for environment, rows in settings.groupby(pd.Series([run.environment for run in runs])):
-        if differing := [name for name in rows if rows[name].nunique() > 1]:
-            yield f"Different tasks: runs on {environment} differ in {', '.join(differing)}."
-
-
-def _caveats(table: pd.DataFrame, shared: list[str], stopped_early: set[str]) -> Iterator[str]:
-    for run in table[~table["finished"]].itertuples():
-        where = f"{run.agent} on {run.environment}, seed {run.seed}"
-        yield f"Unfinished: {where}, at step {run.env_steps:,}."
+def _caveats(table: pd.DataFrame, unfit: dict[str, str]) -> Iterator[str]:
     for environment, rows in table.groupby("environment"):
         steps = rows["env_steps"]
         if (steps[rows["ended_by"] == "steps"] < steps.max()).any():
             span = f"{steps.min():,} to {steps.max():,}"
-            yield f"Unequal budgets: runs on {environment} have {span} steps."
-        if environment in stopped_early:
-            yield f"Not in the aggregates: {environment}, where runs stop once solved."
-        elif shared and environment not in shared:
-            yield f"Not in the aggregates: {environment}, which not every agent ran."
-    if not shared and not stopped_early:
-        yield "No aggregates: no environment was run by every agent."
-    elif shared and 1 < (most := table.groupby(_GROUP).size().max()) < _FEW_SEEDS:
-        yield f"Few seeds: with {most}, bootstrap intervals come out too narrow."
+            yield f"Unequal budgets: agents on {environment} have {span} steps."
+        if environment in unfit:
+            yield f"Not in the aggregates: {environment}, {unfit[environment]}."
+    seeds = table[~table["environment"].isin(unfit)].groupby(_GROUP).size()
+    if seeds.max() > 1 and seeds.min() < _FEW_SEEDS:
+        yield f"Few seeds: with {seeds.min()}, bootstrap intervals come out too narrow."

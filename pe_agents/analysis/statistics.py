@@ -46,10 +46,21 @@ def percent_of(parts: np.ndarray, wholes: np.ndarray) -> Estimate:
 
 
 def interquartile_mean(scores: Sequence[np.ndarray]) -> Estimate:
-    """The mean of the middle half of all runs. `scores` has one array for each environment."""
-    return _stratified_bootstrap(
-        lambda strata: stats.trim_mean(np.concatenate(strata, axis=-1), 0.25, axis=-1), scores
-    )
+    """The mean of the middle half of all runs. `scores` has one array for each environment.
+
+    Each environment weighs the same, as if all had the most runs that any has.
+    """
+    most = max(map(len, scores))
+    weights = np.concatenate([np.full(len(x), most / len(x)) for x in scores])
+    total = most * len(scores)
+    low, high = total // 4, total - total // 4  # Whole runs, as in `scipy.stats.trim_mean`.
+
+    def statistic(strata: Sequence[np.ndarray]) -> np.ndarray:
+        values = np.concatenate(strata, axis=-1)
+        ends = np.cumsum(weights[np.argsort(values)], axis=-1).clip(low, high)
+        return np.sum(np.diff(ends, prepend=low) * np.sort(values), axis=-1) / (high - low)
+
+    return _stratified_bootstrap(statistic, scores)
 
 
 def probability_of_improvement(x: Sequence[np.ndarray], y: Sequence[np.ndarray]) -> Estimate:

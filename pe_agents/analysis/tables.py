@@ -60,12 +60,14 @@ def csv_text(table: pd.DataFrame) -> str:
 
 
 def with_intervals(estimates: pd.DataFrame) -> pd.Series:
-    """Each row's `value`, `low` and `high` as text, to about three significant digits."""
+    """Each row's `value`, `low` and `high` as text, to two significant digits or more."""
 
     def text(row: pd.Series) -> str:
         numbers = [row["value"], row["low"], row["high"]]
         largest = np.nanmax(np.abs(numbers))
         decimals = 0 if largest >= 1000 else 1 if largest >= 10 else 2
+        if 0 < largest < 0.1:
+            decimals = 1 - int(np.floor(np.log10(largest)))
         value, low, high = (f"{round(x, decimals) + 0:.{decimals}f}" for x in numbers)
         return value if np.isnan(row["low"]) else f"{value} ({low}, {high})"
 

@@ -67,38 +67,102 @@ def test_a_searchs_winner_does_not_lack_the_trials_seeds(tmp_path):
     for agent, seeds in {"trial0": [100, 101], "trial1": [100], "winner0": range(5)}.items():
         for seed in seeds:
             write_run(tmp_path, agent, "Env-v0", seed, [(0, 0), (10, seed)])
-    assert report(tmp_path) == ["Missing seeds: trial1 on Env-v0 lacks 101."]
-
-
-def test_gaps_are_flagged(tmp_path):
-    write_run(tmp_path, "a", "Env-v0", 0, [(0, 0), (10, 10), (20, 20)])
-    killed = write_run(tmp_path, "a", "Env-v0", 1, [(0, 0), (5, 1), (15, 99)], finished=False)
-    killed.metrics.write_text(killed.metrics.read_text()[:-2])
-    write_run(tmp_path, "b", "Env-v0", 1, [(0, 0), (20, 5)])
-    write_run(tmp_path, "b", "Other-v0", 1, [(0, 0), (20, 5)])
-    write_run(tmp_path, "b", "Other-v0", 0, [(0, 0)], finished=False)
-    warnings = "\n".join(report(tmp_path))
-    for expected in [
-        "Missing seeds: b on Env-v0 lacks 0.",
-        "Missing seeds: a on Other-v0 lacks 0, 1.",
-        "Unfinished: a on Env-v0, seed 1, at step 5.",
-        "Unequal budgets: runs on Env-v0 have 5 to 20 steps.",
-        "Not in the aggregates: Other-v0",
-        "has logged no eval_return since training began",
-    ]:
-        assert expected in warnings
-    curve = table(tmp_path, "curves").query("agent == 'a'")[["env_steps", "seeds", "value"]]
-    assert curve.to_numpy().tolist() == [[0, 2, 0], [5, 2, 3], [10, 1, 10], [20, 1, 20]]
-
-
-def test_unrelated_runs_lack_nothing_but_different_tasks_are_flagged(tmp_path):
-    write_run(tmp_path, "a", "Env-v0", 0, [(0, 0), (1, 1)], arms="2", rounds="9")
-    write_run(tmp_path, "b", "Env-v0", 0, [(0, 0), (1, 1)], arms="5", rounds="9")
-    write_run(tmp_path, "c", "Other-v0", 7, [(0, 0), (2, 1)])
     assert report(tmp_path) == [
-        "Different tasks: runs on Env-v0 differ in arms.",
-        "No aggregates: no environment was run by every agent.",
+        "Missing seeds: trial1 on Env-v0 lacks 101.",
+        "Few seeds: with 1, bootstrap intervals come out too narrow.",
     ]
+
+
+def test_agents_that_share_no_seed_lack_each_others(tmp_path):
+    write_run(tmp_path, "a", "Env-v0", 0, [(0, 0), (10, 0.0007)])
+    write_run(tmp_path, "b", "Env-v0", 1, [(0, 0), (20, 1)])
+    assert report(tmp_path) == [
+        "Missing seeds: a on Env-v0 lacks 1.",
+        "Missing seeds: b on Env-v0 lacks 0.",
+        "Unequal budgets: agents on Env-v0 have 10 to 20 steps.",
+    ]
+    assert "| Env-v0 | 0.00070 | 1.00 |" in (tmp_path / "report/report.md").read_text()
+
+
+def test_unfinished_and_shorter_runs_are_left_out_by_name(tmp_path):
+    write_run(tmp_path, "a", "Env-v0", 0, [(0, 0), (10, 10), (20, 20)])
+    killed = write_run(tmp_path, "a", "Env-v0", 1, [(0, 0), (15, 99)], finished=False)
+    short = write_run(tmp_path, "a", "Env-v0", 2, [(0, 0), (10, -99)])
+    assert report(tmp_path) == [
+        f"Left out: {killed.path} (a on Env-v0, seed 1) is unfinished, at step 15.",
+        f"Left out: {short.path} has 10 steps, where another seed has 20.",
+    ]
+    assert table(tmp_path, "curves")["value"].tolist() == [0, 10, 20]
+    assert table(tmp_path, "aggregates")["value"].tolist() == [20]
+    with pytest.raises(ConfigError, match="is unfinished"):
+        pe_agents.report(killed.path, tmp_path / "report")
+
+
+def test_an_environment_that_an_agent_lacks_is_in_no_aggregate(tmp_path):
+    write_run(tmp_path, "a", "Env-v0", 0, [(0, 0), (20, 2)])
+    write_run(tmp_path, "b", "Env-v0", 0, [(0, 0), (20, 5)])
+    write_run(tmp_path, "b", "Other-v0", 0, [(0, 0), (20, 99)])
+    assert report(tmp_path) == [
+        "Missing seeds: a on Other-v0 lacks 0.",
+        "Not in the aggregates: Other-v0, which not every agent ran.",
+    ]
+    assert table(tmp_path, "aggregates")["value"].tolist() == [2, 5]
+
+
+def test_one_id_under_two_settings_is_two_tasks_of_equal_weight(tmp_path):
+    for seed, (ice, final) in enumerate([(True, 0), (False, 1), (False, 1), (False, 1)]):
+        settings = {"Gymnasium.kwargs": f"{{'ice': {ice}}}", "Gymnasium.asynchronous": str(seed)}
+        write_run(tmp_path, "a", "Lake-v0", seed, [(0, 0), (5, 1), (9, final)], **settings)
+    report(tmp_path)
+    assert table(tmp_path, "scores").set_index("environment")["value"].to_dict() == {
+        "Lake-v0 (Gymnasium.kwargs={'ice': False})": 1,
+        "Lake-v0 (Gymnasium.kwargs={'ice': True})": 0,
+    }
+    assert table(tmp_path, "aggregates")["value"].tolist() == [0.5]
+
+
+def test_runs_that_were_scored_on_other_tasks_are_apart(tmp_path):
+    for seed, size in enumerate([None, 5, 5, 9]):
+        folder = write_run(tmp_path, "a", "Env", seed, [(0, 0), (9, seed)])
+        scoped = f"@test/Env\ntest/Env.size = {size}"
+        folder.config.write_text(f"Evaluation.environment = {size and scoped}\n")
+    report(tmp_path)
+    assert table(tmp_path, "scores").set_index("environment")["value"].to_dict() == {
+        "Env (evaluation=@test/Env test/Env.size=5)": 1.5,
+        "Env (evaluation=@test/Env test/Env.size=9)": 3,
+        "Env (evaluation=as in training)": 0,
+    }
+
+
+def test_atari_runs_are_named_by_their_protocol_and_pooled_only_with_its_published_scores(tmp_path):
+    stored = RunFolder(helpers.ROOT / "pe_agents/zoo/pong").read_summary()
+    plain = stored["environment_settings"]
+    sticky = plain | {"Atari.sticky_action_probability": "0.25"}
+    brief = plain | {"Atari.max_episode_frames": "120", "Atari.max_noops": "0"}
+    for seed, (settings, final) in enumerate([(plain, 14.6), (sticky, -3.05), (brief, -20.7)]):
+        write_run(tmp_path, "Ours", "ALE/Pong-v5", seed, [(0, -21), (9, final)], **settings)
+    (theirs := tmp_path / "theirs.csv").write_text("game,SPR\nPong,-20.7\n")
+    assert "(sticky actions 0.25), since the published" in str(report(tmp_path, published=theirs))
+    normalised = table(tmp_path, "runs").set_index("environment")["human_normalised"]
+    assert normalised.to_dict() == {
+        "ALE/Pong-v5 (no sticky actions)": 1,
+        "ALE/Pong-v5 (no sticky actions, up to 0 no-ops, up to 120 frames)": 0,
+        "ALE/Pong-v5 (sticky actions 0.25)": 0.5,
+    }
+    assert table(tmp_path, "aggregates")["value"].tolist() == [1, 0]
+    theirs.write_text("# protocol: sticky actions 0.25\ngame,SPR\nPong,-20.7\n")
+    report(tmp_path, published=theirs)
+    assert table(tmp_path, "aggregates")["value"].tolist() == [0.5, 0]
+    with pytest.raises(ConfigError, match="with their protocol: sticky actions"):
+        pe_agents.report(tmp_path / "runs/0", tmp_path / "report", published=theirs)
+
+
+def test_a_summary_names_its_protocol_even_if_it_was_stored_without(tmp_path):
+    stored = RunFolder(helpers.ROOT / "pe_agents/zoo/pong").read_summary()
+    assert stored["protocol"] == "no sticky actions"
+    sticky = {"Atari.sticky_action_probability": "0.25"}
+    folder = write_run(tmp_path, "a", "ALE/Pong-v5", 0, [(9, 1)], **sticky)
+    assert '"protocol": "sticky actions 0.25"' in folder.summary.read_text()
 
 
 def test_names_stay_text(tmp_path):

@@ -30,7 +30,7 @@ def test_the_atari_100k_sweep_has_the_published_games_and_their_budget():
     size = "3 agent(s) × 26 environment(s) × 1 seed(s) = 78 run(s), 7,800,000 environment"
     assert planning.describe(jobs).splitlines()[-1].startswith(size)
     scores = published.read(helpers.ROOT / "docs/results/atari_100k_published.csv")
-    assert len(published.as_runs(scores, list({job.request.env for job in jobs}))) == scores.size
+    assert len(scores.as_runs(list({job.request.env for job in jobs}))) == scores.table.size
 
 
 @pytest.mark.parametrize(

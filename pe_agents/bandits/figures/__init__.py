@@ -23,8 +23,6 @@ def draw(number: int, paths: Sequence[Path], output: Path, games: int) -> str:
     if problems:
         raise ConfigError(f"{advice}: {problems[0]}")
     for run in found:
-        if not run.finished:
-            raise ConfigError(f"{run.path} is unfinished: repeat its sweep's command")
         if run.environment_settings != found[0].environment_settings:
             raise ConfigError(f"{found[0].path} and {run.path} were trained on different tasks")
     with writing_to(output):
