@@ -1,14 +1,19 @@
 """Writing files and folders so that a crash leaves the old one or the new, never a part."""
 
 import contextlib
+import fcntl
 import os
 import shutil
+import socket
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from pe_agents.errors import ConfigError, writing_to
+
 PARTIAL = ".partial"
+LOCK = ".lock"
 
 
 def sync(path: Path) -> None:
@@ -54,6 +59,26 @@ def replacing(path: Path) -> Iterator[Path]:
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as partial:
         partial.write_text(text, encoding="utf-8")
+
+
+@contextlib.contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Creates it if need be, and keeps other processes out until this one is done or dead."""
+    with writing_to(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = (folder / LOCK).open("a+")
+    with lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            holder = (folder / LOCK).read_text() or "another process"
+            raise ConfigError(f"{folder} is in use by {holder}") from None
+        yield
+
+
+def sign_lock(folder: Path) -> None:
+    """Leaves this process's name for any other that finds the folder locked."""
+    (folder / LOCK).write_text(f"process {os.getpid()} on {socket.gethostname()}")
 
 
 @contextlib.contextmanager

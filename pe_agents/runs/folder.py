@@ -1,16 +1,13 @@
 """The layout of a run on disk. This module loads no TensorFlow."""
 
 import contextlib
-import fcntl
 import json
-import os
-import socket
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from pe_agents.errors import ConfigError, writing_to
-from pe_agents.runs import files
+from pe_agents.errors import ConfigError
+from pe_agents.runs import files, protocols
 
 MASKED_SIGNATURE = "with_action_mask"  # Of an export that also takes a mask.
 FORMAT_VERSION = 3
@@ -18,7 +15,6 @@ MODEL = "model"  # The prefix of the variables' files in a checkpoint.
 EXPORTED_WEIGHTS = Path("variables", "variables")  # A checkpoint inside every SavedModel.
 REPLAY = "replay"  # A checkpoint's folder for it.
 PROGRESS = "progress.json"  # A checkpoint's counters.
-_LOCK = ".lock"
 _IN_EVERY_SUMMARY = {
     "name": object,
     "environment": str,
@@ -59,12 +55,12 @@ class RunFolder:
         for name, kind in _IN_EVERY_SUMMARY.items():
             if name not in summary or not isinstance(summary[name], kind):
                 raise ConfigError(f'{self.summary} is damaged: it has no proper "{name}"')
-        return summary
+        return _with_protocol(summary)
 
     def write_summary(self, summary: dict[str, Any]) -> None:
         # JSON has no NaN.
         valid = json.loads(json.dumps(summary), parse_constant=lambda _: None)
-        text = json.dumps({"format_version": FORMAT_VERSION, **valid}, indent=2)
+        text = json.dumps({"format_version": FORMAT_VERSION, **_with_protocol(valid)}, indent=2)
         files.write_text(self.summary, text + "\n")
 
     def complete_checkpoints(self) -> list[Path]:
@@ -74,31 +70,24 @@ class RunFolder:
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
-        """Creates the folder if need be, and keeps other processes out of it.
-
-        The system releases the lock however this process ends.
-        """
+        """Refuses a folder that is in use, or that holds anything but a run."""
         self._require_run_or_nothing()
-        with writing_to(self.path):
-            self.path.mkdir(parents=True, exist_ok=True)
-            lock = (self.path / _LOCK).open("a+")
-        with lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                holder = (self.path / _LOCK).read_text() or "another process"
-                raise ConfigError(f"{self.path} is in use by {holder}") from None
+        with files.locked(self.path):
             yield
 
     def sign_lock(self) -> None:
-        """Leaves this process's name for any other that finds the folder locked."""
-        (self.path / _LOCK).write_text(f"process {os.getpid()} on {socket.gethostname()}")
+        files.sign_lock(self.path)
 
     def _require_run_or_nothing(self) -> None:
         if self.path.is_dir() and not self.exists():
-            ours = {_LOCK, self.summary.name + files.PARTIAL}
+            ours = {files.LOCK, self.summary.name + files.PARTIAL}
             if any(entry.name not in ours for entry in self.path.iterdir()):
                 raise ConfigError(
                     f"{self.path} is not empty and not a run, since it has no summary.json: "
                     "pick another root_dir"
                 )
+
+
+def _with_protocol(summary: dict[str, Any]) -> dict[str, Any]:
+    protocol = protocols.name(summary.get("environment_settings", {}))
+    return summary | {"protocol": protocol} if protocol else summary
