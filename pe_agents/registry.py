@@ -1,9 +1,11 @@
 """Every gin name of ours: the one place that knows all tasks and algorithms."""
 
 import functools
-import importlib
+import importlib.util
 import inspect
+from pathlib import Path
 
+from pe_agents.errors import ConfigError
 from pe_agents.runtime import libraries
 
 # These give their own parts gin names.
@@ -27,10 +29,19 @@ _MODULES = (
 @libraries.without_collections()
 def load() -> None:
     """Loads TensorFlow and TF-Agents, and readies gin for any config."""
+    require_own_networks()
     libraries.load_libraries()
     for module in _MODULES:
         importlib.import_module(f"pe_agents.{module}")
     _name_parts_that_know_no_gin()
+
+
+def require_own_networks() -> None:
+    """Python looks in the working folder first, and `networks.py` is a likely name there."""
+    found = importlib.util.find_spec("networks")
+    ours = Path(__file__).resolve().parents[1] / "networks" / "__init__.py"
+    if found and found.origin and Path(found.origin).resolve() != ours:
+        raise ConfigError(f"{found.origin} hides pe-agents' package `networks`: rename it")
 
 
 def _name_parts_that_know_no_gin() -> None:
