@@ -51,7 +51,8 @@ class Loop:
         self._write_summary(finished=False)
         has_logs = self._folder.metrics.exists() and self._folder.episodes.exists()
         self._logs = Logs(self._folder, *self._column_names(), self._log_sizes)
-        self._tensorboard = TensorBoard(self._folder.tensorboard)
+        first_step = self.progress.env_steps + 1 if self._log_sizes else 0
+        self._tensorboard = TensorBoard(self._folder.tensorboard, first_step)
         if not self._log_sizes:
             self._tensorboard.add_config(config)
         self._started = time.monotonic() - self.progress.seconds
@@ -167,7 +168,6 @@ class Loop:
 
     def _checkpoint(self) -> None:
         self.progress.seconds = time.monotonic() - self._started
-        self._tensorboard.flush()
         checkpoints.save(self._folder, self._trainer, self.progress, self._logs)
         self._write_summary(finished=False)
         self._saved = time.monotonic()
