@@ -27,7 +27,7 @@ class Sweep:
     """What a sweep's gin file binds. Its other bindings apply to every run.
 
     Attributes:
-        configs: Each agent's name, and its gin files.
+        configs: Each agent's name, and its gin files, followed by any bindings of its own.
         envs: Gymnasium ids. By default, each config's own environment.
         grid: Gin parameters, and the values to try for each, in all combinations.
     """
@@ -57,12 +57,14 @@ class Sweep:
         """Seeds vary slowest, so that a sweep stopped early has compared all agents."""
         require_unset(self.grid, shared)
         points = list(itertools.product(*self.grid.values()))
-        for seed, env, (name, files), point in itertools.product(
+        for seed, env, (name, config), point in itertools.product(
             self.seeds, self.envs, self.configs.items(), points
         ):
             varied = [f"{key}={value!r}" for key, value in zip(self.grid, point, strict=True)]
             label = " ".join([name, *varied])
-            yield Request.create(files, [*shared, *varied], seed=seed, env=env, name=label)
+            files = [entry for entry in config if not _is_binding(entry)]
+            bindings = [*filter(_is_binding, config), *shared, *varied]
+            yield Request.create(files, bindings, seed=seed, env=env, name=label)
 
 
 def plan(
@@ -102,7 +104,12 @@ def check(jobs: Sequence[Job]) -> None:
     for env in {job.request.env for job in jobs}:
         if env is not None:
             resolve(env)
-    for request in {job.request.gin_files: job.request for job in reversed(jobs)}.values():
+    # The points of a grid bind the same names, and one stands for them all.
+    configs = {
+        (x.gin_files, *gin_text.bound_values((), x.gin_params)): x
+        for x in {job.request.label: job.request for job in reversed(jobs)}.values()
+    }
+    for request in configs.values():
         preview.describe(request)
 
 
@@ -154,6 +161,10 @@ def read(
                 hint = suggestion(line.arg_name, fields)
                 raise ConfigError(f"in {passage.source}: there is no {name}.{line.arg_name}{hint}")
     return kind(**values), shared
+
+
+def _is_binding(entry: object) -> bool:
+    return "=" in str(entry) and not str(entry).endswith(".gin")  # A run's folder may have one.
 
 
 def _folder(request: Request) -> Path:

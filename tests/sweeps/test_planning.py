@@ -88,6 +88,31 @@ def test_a_grid_multiplies_the_runs_and_other_bindings_reach_each():
     assert job.request.bound_values().items() >= expected.items()
 
 
+def test_a_config_may_have_bindings_of_its_own(tmp_path):
+    (own := tmp_path / "rate=1.gin").write_text("Adam.beta_1 = 0.1\nAdam.beta_2 = 0.2")
+    config = ["swarm/gym.gin", str(own), "Adam.beta_1 = 0.3", "Adam.epsilon = 0.4"]
+    configs = {"own": config, "plain": config[:2]}
+    jobs = plan(f"Sweep.configs = {configs}", "Adam.epsilon = 0.5")
+    names = ("Adam.beta_1", "Adam.beta_2", "Adam.epsilon")
+    bound = [[job.request.bound_values()[name] for name in names] for job in jobs]
+    assert bound == [[0.3, 0.2, 0.5], [0.1, 0.2, 0.5]]
+
+
+def test_a_dry_run_builds_the_configs_that_differ_only_in_bindings():
+    config = [*helpers.TINY_FILES, *helpers.TINY]
+    configs = {"a": config, "b": [*config, "Schedule.batchsize = 1"]}
+    with pytest.raises(ConfigError, match="batchsize"):
+        planning.check(plan(f"Sweep.configs = {configs}"))
+
+
+def test_each_deep_sea_sweep_has_the_same_winners_of_the_tuning():
+    def agents(name):
+        jobs = planning.plan([f"sweeps/{name}.gin"], ["Sweep.seeds = [0]"], Path("root"))
+        return {(job.request.label, job.request.fingerprint()) for job in jobs}
+
+    assert agents("deep_sea_pairs") < agents("deep_sea") < agents("deep_sea_rules")
+
+
 @pytest.mark.parametrize(
     ("binding", "message"),
     [
