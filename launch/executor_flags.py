@@ -5,7 +5,9 @@ from absl import flags
 import pe_agents
 from pe_agents import sweeps
 
-WORKERS = flags.DEFINE_integer("workers", None, "Local runs at a time. Default: one a core.")
+WORKERS = flags.DEFINE_integer(
+    "workers", None, "Runs at a time. Default: as cores and memory allow."
+)
 RAY = flags.DEFINE_string("ray", None, "Use Ray: 'local', 'auto' or a cluster's address.")
 CPUS = flags.DEFINE_integer("cpus_per_run", 1, "With --ray.")
 GPUS = flags.DEFINE_float("gpus_per_run", 0, "With --ray. A fraction shares a GPU.")

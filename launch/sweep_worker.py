@@ -1,4 +1,4 @@
-"""Trains what a sweep sends it. Only `launch.sweep` starts this, and a failure ends it."""
+"""Measures or trains what a sweep sends it. Only a sweep starts this, and a failure ends it."""
 
 import contextlib
 import gc
@@ -10,6 +10,7 @@ import pe_agents
 from launch import cli
 from launch.outcome import print_outcome
 from pe_agents import registry
+from pe_agents.sweeps import needs
 
 
 def main(descriptor: str) -> None:
@@ -18,16 +19,19 @@ def main(descriptor: str) -> None:
 
     with Connection(int(descriptor)) as sweep, program_reuse.enabled():
         while job := _next_job(sweep):
-            arguments, working_dir, log = job
+            request, folder, working_dir, log = job
             gc.freeze()  # What TensorFlow keeps must not slow this run's collections.
             os.chdir(working_dir)
             with log.open("a") as output:
                 for stream in (sys.stdout, sys.stderr):
                     os.dup2(output.fileno(), stream.fileno())
-            print_outcome(pe_agents.train(**arguments))
+            if folder:
+                files, bindings = request.gin_files, request.bindings
+                print_outcome(pe_agents.train(files, bindings, name=request.label, root_dir=folder))
+            answer = None if folder else needs.measure(request)
             gc.collect()
             with contextlib.suppress(ConnectionError):
-                sweep.send(True)
+                sweep.send(answer)
 
 
 def _next_job(sweep: Connection) -> tuple | None:

@@ -27,11 +27,9 @@ class Hardware:
     def choose(cls, experiment: Experiment, env: Environment, batch_size: int) -> "Hardware":
         leaves = tf.nest.flatten(env.time_step_spec().observation)
         is_hosted = not isinstance(env, TensorEnvironment)
-        # A compiled loop would wait for a GPU at every step, and small batches barely use it.
-        values = batch_size * sum(leaf.shape.num_elements() for leaf in leaves)
-        gains_from_gpu = is_hosted and values >= _LEAST_BATCH_VALUES_FOR_GPU
+        suits_gpu = gains_from_gpu(env, batch_size)
         has_gpu = experiment.device is None and "GPU:0" in devices.present()
-        device = "GPU:0" if has_gpu and gains_from_gpu else devices.find(experiment.device or "CPU")
+        device = "GPU:0" if has_gpu and suits_gpu else devices.find(experiment.device or "CPU")
         suits_bfloat16 = (
             getattr(experiment.network, "suits_mixed_precision", False)
             and any(map(is_image, leaves))
@@ -40,7 +38,7 @@ class Hardware:
         )
         return cls(
             device,
-            spares_gpu=has_gpu and not gains_from_gpu,
+            spares_gpu=has_gpu and not suits_gpu,
             mixed_precision=_or_default(experiment.mixed_precision, suits_bfloat16),
             prefetch=is_hosted and _or_default(experiment.prefetch, device.startswith("GPU")),
             jit_compile=experiment.jit_compile,
@@ -54,6 +52,13 @@ class Hardware:
     def notice(self) -> str:
         advice = " (a GPU is unlikely to be faster at this size: see Experiment.device)"
         return devices.describe(self.device) + advice * self.spares_gpu
+
+
+def gains_from_gpu(env: Environment, batch_size: int) -> bool:
+    """A compiled loop would wait for a GPU at every step, and small batches barely use it."""
+    leaves = tf.nest.flatten(env.time_step_spec().observation)
+    values = batch_size * sum(leaf.shape.num_elements() for leaf in leaves)
+    return not isinstance(env, TensorEnvironment) and values >= _LEAST_BATCH_VALUES_FOR_GPU
 
 
 def _or_default(setting: bool | None, default: bool) -> bool:

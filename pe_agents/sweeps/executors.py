@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import itertools
 import logging
+import math
 import os
 import queue
 import signal
@@ -13,11 +14,18 @@ from concurrent import futures
 from pathlib import Path
 from typing import Any, Protocol
 
-from pe_agents.errors import ConfigError, Interrupted, one_line, require_integer, require_number
+from packaging.version import Version
+
+from pe_agents import registry
+from pe_agents.annotations import Amount, Count, checked
+from pe_agents.errors import ConfigError, Interrupted, one_line
 from pe_agents.runtime import devices, signals
 from pe_agents.sweeps.job import Job
-from pe_agents.sweeps.worker import POLL_SECONDS, Worker
+from pe_agents.sweeps.needs import Needs
+from pe_agents.sweeps.worker import POLL_SECONDS, Share, Worker
 
+_MOST_IDLE_BYTES = 2e9  # TensorFlow never frees a program, and those of images take much more.
+_FIRST_PRIVATE_RAY = Version("2.59")  # From here on, a local cluster asks for a token.
 Outcomes = Iterator[tuple[Job, str | None]]  # Each job as it ends, with the cause of its failure.
 
 
@@ -28,6 +36,7 @@ class Executor(Protocol):
 def run(
     jobs: Sequence[Job], executor: Executor, say: Callable[[str], None]
 ) -> dict[Path, str | None]:
+    registry.require_own_networks()
     outcomes: dict[Path, str | None] = {job.folder: None for job in jobs if job.is_finished()}
     waiting = [job for job in jobs if job.folder not in outcomes]
     say(f"{len(jobs)} run(s): {len(outcomes)} finished already, {len(waiting)} to train.")
@@ -42,46 +51,64 @@ def run(
     return {job.folder: outcomes[job.folder] for job in jobs}
 
 
+@checked
 @dataclasses.dataclass(frozen=True)
 class Local:
-    """Processes on this machine, which share its cores and GPUs evenly. By default, one a core."""
+    """Processes on this machine, which share its cores and GPUs evenly.
 
-    workers: int | None = None
+    Attributes:
+        workers: By default one a core, or as many as the memory holds.
+    """
 
-    def __post_init__(self) -> None:
-        if self.workers is not None:
-            require_integer("workers", self.workers)
+    workers: Count | None = None
 
     def train(self, jobs: Sequence[Job], check_signals: Callable[[], None]) -> Outcomes:
-        cores, gpus = _usable_cores(), devices.gpu_ids()
-        count = min(self.workers or len(cores), len(jobs))
-        shares = itertools.cycle([{devices.VISIBLE_GPUS: gpu} for gpu in gpus] or [{}])
-        threads = max(len(cores) // count, 1)
-        workers = [
-            Worker(threads, next(shares), cores[index::count] if count <= len(cores) else ())
-            for index in range(count)
-        ]
-        idle = queue.SimpleQueue[Worker]()
-
-        def train(job: Job) -> tuple[Job, str | None]:
-            check_signals()
-            worker = idle.get()
-            try:
-                return job, job.train_on(worker, check_signals)
-            except Interrupted:
-                worker.close()
-                raise
-            finally:
-                idle.put(worker)
-
+        gpus, memory = devices.gpu_ids(), devices.usable_memory()
         with contextlib.ExitStack() as resources:
-            for worker in workers:
-                idle.put(resources.enter_context(contextlib.closing(worker)))
-            pool = resources.enter_context(futures.ThreadPoolExecutor(count))
-            for future in futures.as_completed([pool.submit(train, job) for job in jobs]):
+            workers = [
+                resources.enter_context(contextlib.closing(Worker(share)))
+                for share in self._shares(len(jobs), memory / Needs().memory)
+            ]
+            needs = [Needs()] * len(jobs)
+            if gpus or (self.workers is None and len(workers) > 1):
+                for job, worker in zip(jobs, workers, strict=False):
+                    job.start(worker)
+                needs = _needs(jobs, workers[0], check_signals)
+            shares = self._shares(len(jobs), memory / max(need.memory for need in needs))
+            for worker in workers[len(shares) :]:
+                worker.close()
+            idle = queue.SimpleQueue[tuple[Worker, Share, str]]()
+            for place in zip(workers, shares, itertools.cycle(gpus or [""]), strict=False):
+                idle.put(place)
+
+            def train(job: Job, need: Needs) -> tuple[Job, str | None]:
+                check_signals()
+                worker, share, gpu = place = idle.get()
+                try:
+                    worker.move_to(share._replace(gpus=gpu) if need.gpu else share)
+                    room = memory / len(shares) - need.data_bytes
+                    worker.close_if_above(min(room, _MOST_IDLE_BYTES))
+                    return job, job.train_on(worker, check_signals)
+                except Interrupted:
+                    worker.close()
+                    raise
+                finally:
+                    idle.put(place)
+
+            pool = resources.enter_context(futures.ThreadPoolExecutor(len(shares)))
+            started = [pool.submit(train, *pair) for pair in zip(jobs, needs, strict=True)]
+            for future in futures.as_completed(started):
                 yield future.result()
 
+    def _shares(self, jobs: int, runs_in_memory: float) -> list[Share]:
+        cores = _usable_cores()
+        count = min(jobs, self.workers or min(len(cores), max(int(runs_in_memory), 1)))
+        if count > len(cores):
+            return [Share()] * count
+        return [Share(len(cores) // count, cores[index::count]) for index in range(count)]
 
+
+@checked
 @dataclasses.dataclass(frozen=True)
 class Ray:
     """Tasks on a Ray cluster whose nodes share this folder and have pe-agents installed.
@@ -91,20 +118,22 @@ class Ray:
     """
 
     address: str = "local"
-    cpus_per_run: int = 1
-    gpus_per_run: float = 0
-
-    def __post_init__(self) -> None:
-        require_integer("cpus_per_run", self.cpus_per_run)
-        require_number("gpus_per_run", self.gpus_per_run)
+    cpus_per_run: Count = 1
+    gpus_per_run: Amount = 0
 
     def train(self, jobs: Sequence[Job], check_signals: Callable[[], None]) -> Outcomes:
         with self._connected() as ray:
+            with contextlib.closing(Worker()) as worker:
+                needs = _needs(jobs, worker, check_signals)
             # Ray itself starts a task again if its node dies, and the run then resumes.
             remote = ray.remote(num_cpus=self.cpus_per_run, num_gpus=self.gpus_per_run)
-            task = remote(_train_on_worker)
-            home = str(Path.home()) if self.address == "local" else None
-            running = {task.remote(job, self.cpus_per_run, home): job for job in jobs}
+            task, is_local, running = remote(_train_on_worker), self.address == "local", {}
+            home = str(Path.home()) if is_local else None
+            # A task that asked for more would wait for ever.
+            most = ray.cluster_resources()["memory"] if is_local else math.inf
+            for job, need in zip(jobs, needs, strict=True):
+                sized = task.options(memory=int(min(need.memory, most)))
+                running[sized.remote(job, self.cpus_per_run, home)] = job
             try:
                 while running:
                     check_signals()
@@ -138,6 +167,11 @@ class Ray:
                 with _environment(variables):
                     import ray
 
+                    if is_local and Version(ray.__version__) < _FIRST_PRIVATE_RAY:
+                        raise ValueError(
+                            f"Ray {ray.__version__} lets every user of this machine into its "
+                            f"cluster: install {_FIRST_PRIVATE_RAY} or later"
+                        )
                     ray.init(self.address, logging_level=logging.ERROR, **options)
             except ImportError as error:
                 raise ConfigError("Ray is not installed: install pe-agents' ray extra") from error
@@ -158,14 +192,26 @@ class Ray:
                 raise ConfigError(f"a run needs {needed:g} {kind}(s), and this machine has fewer")
 
 
+def _needs(jobs: Sequence[Job], worker: Worker, check_signals: Callable[[], None]) -> list[Needs]:
+    """Of each job. The seeds of one config need the same."""
+    configs = [dataclasses.replace(job.request, seed=None) for job in jobs]
+    found = {
+        config: job.needs(worker, check_signals)
+        for config, job in dict(zip(configs, jobs, strict=True)).items()
+    }
+    if any(config.imports_modules() for config in found):
+        worker.close()
+    return [found[config] for config in configs]
+
+
 def _train_on_worker(job: Job, threads: int, home: str | None) -> str | None:
     import ray
 
     # Ray would let a task that has asked for no GPU see them all.
-    variables = {devices.VISIBLE_GPUS: ",".join(map(str, ray.get_gpu_ids()))}
+    share = Share(threads, gpus=",".join(map(str, ray.get_gpu_ids())))
     # Cancelling the task raises KeyboardInterrupt here, which stops the run in good order.
-    with _environment(variables | ({"HOME": home} if home else {})):
-        return job.train(threads, lambda: None)
+    with _environment({"HOME": home} if home else {}), contextlib.closing(Worker(share)) as worker:
+        return job.train_on(worker, lambda: None)
 
 
 @contextlib.contextmanager

@@ -10,6 +10,7 @@ from pe_agents.config.request import Request
 from pe_agents.errors import ConfigError
 from pe_agents.runs import checksums
 from pe_agents.runs.folder import RunFolder
+from pe_agents.sweeps.needs import Needs
 from pe_agents.sweeps.worker import Worker
 
 
@@ -32,37 +33,41 @@ class Job:
             return summary["finished"] and is_same and not checksums.damage(folder.policy)
         return False
 
-    def train(self, threads: int, check_signals: Callable[[], None]) -> str | None:
-        """Returns the cause of a failure. If interrupted, it waits for the run's checkpoint."""
-        with contextlib.closing(Worker(threads)) as worker:
-            return self.train_on(worker, check_signals)
+    def start(self, worker: Worker) -> None:
+        """Lets the worker load TensorFlow while it waits."""
+        with contextlib.suppress(OSError):  # `train_on` will say so.
+            worker.start(*self._places())
+
+    def needs(self, worker: Worker, check_signals: Callable[[], None]) -> Needs:
+        with contextlib.suppress(OSError):
+            return worker.ask(self.request, None, *self._places(), check_signals)[1] or Needs()
+        return Needs()
 
     def train_on(self, worker: Worker, check_signals: Callable[[], None]) -> str | None:
-        """A user's code may keep state in its modules, so it gets a process to itself."""
-        request, path = self.request, self.working_dir / self.log
-        arguments = {
-            "gin_files": request.gin_files,
-            "gin_params": request.bindings,
-            "name": request.label,
-            "root_dir": self.folder,
-        }
-        with contextlib.ExitStack() as alone:
-            if request.imports_modules():
-                worker.close()
-                alone.callback(worker.close)
-            try:
-                path.parent.mkdir(parents=True, exist_ok=True)
-                status = worker.train(arguments, self.working_dir, path, check_signals)
-            except OSError as error:
-                return f"cannot start: {error}"
+        """Returns the cause of a failure."""
+        # A user's code may keep state in its modules, so it gets a process to itself.
+        if (is_alone := self.request.imports_modules()) and worker.is_used:
+            worker.close()
+        try:
+            status, _ = worker.ask(self.request, self.folder, *self._places(), check_signals)
+        except OSError as error:
+            return f"cannot start: {error}"
+        if is_alone:
+            worker.close()
         if status:
             check_signals()  # Ctrl-C reaches the run too, which is no failure.
         if status < 0:
             return f"killed by {signal.Signals(-status).name}"
         if status:
-            last_line = path.read_text(errors="replace").strip().rpartition("\n")[2]
+            output = (self.working_dir / self.log).read_text(errors="replace")
+            last_line = output.strip().rpartition("\n")[2]
             return last_line.removeprefix("error: ") or f"exit status {status}"
         with contextlib.suppress(ConfigError):
             if RunFolder(self.working_dir / self.folder).read_summary()["finished"]:
                 return None
         return "it exited before its last step"
+
+    def _places(self) -> tuple[Path, Path]:
+        """The working folder and the log."""
+        (log := self.working_dir / self.log).parent.mkdir(parents=True, exist_ok=True)
+        return self.working_dir, log

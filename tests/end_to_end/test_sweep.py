@@ -33,9 +33,12 @@ def all_stop(processes):
 )
 def test_an_interrupted_sweep_resumes_and_gives_a_full_report(executor, seeds, stop, tmp_path):
     sweep = [*SWEEP, executor, f"--seeds=0-{seeds - 1}", *[OWN_ENVIRONMENT] * (seeds - 1)]
-    process = helpers.start("sweep", *sweep, "--steps=1000000", cwd=tmp_path)
+    gpus = {"CUDA_VISIBLE_DEVICES": "7"} if "workers" in executor else {}
+    process = helpers.start("sweep", *sweep, "--steps=1000000", cwd=tmp_path, env=gpus)
     helpers.wait_until(lambda: is_training(tmp_path), process)
     children = psutil.Process(process.pid).children(recursive=True)
+    workers = [child for child in children if "launch.sweep_worker" in child.cmdline()]
+    assert {worker.environ()["CUDA_VISIBLE_DEVICES"] for worker in workers} == {""}
     addresses = [
         connection.laddr.ip
         for child in children

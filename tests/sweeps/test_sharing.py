@@ -1,19 +1,13 @@
-"""Runs that share a process, and processes that share a machine."""
+"""Runs that share a process."""
 
-import dataclasses
 import os
 import signal
-import sys
-import types
 
 import pytest
 
 import pe_agents
-from pe_agents import sweeps
 from pe_agents.config.request import Request
-from pe_agents.runtime import devices, programs, signals
-from pe_agents.sweeps import executors
-from pe_agents.sweeps.job import Job
+from pe_agents.runtime import programs, signals
 from pe_agents.training import program_reuse
 from tests import helpers
 
@@ -53,56 +47,6 @@ def test_a_seed_on_borrowed_programs_is_the_run_that_it_is_alone(
 )
 def test_a_users_code_is_told_from_ours(binding, imports):
     assert Request.create("swarm/gym.gin", binding).imports_modules() == imports
-
-
-@dataclasses.dataclass(frozen=True)
-class Probe(Job):
-    """Reports the GPUs that its run would see."""
-
-    def train(self, threads, check_signals):
-        return os.environ[devices.VISIBLE_GPUS]
-
-    def train_on(self, worker, check_signals):
-        return worker.variables.get(devices.VISIBLE_GPUS)
-
-
-@pytest.mark.parametrize(("visible", "seen"), [("4,6", ["4", "4", "6", "6"]), ("", [None] * 4)])
-def test_local_runs_are_spread_over_the_gpus(visible, seen, monkeypatch, tmp_path):
-    monkeypatch.setenv(devices.VISIBLE_GPUS, visible)
-    jobs = [Probe(Request.create("swarm/gym.gin"), tmp_path)] * 4
-    outcomes = sweeps.Local(4).train(jobs, lambda: None)
-    assert sorted((gpu for _, gpu in outcomes), key=str) == seen
-
-
-class CoreProbe(Job):
-    def train_on(self, worker, check_signals):
-        return list(worker.cores)
-
-
-@pytest.mark.parametrize(
-    ("workers", "shares"), [(1, [[2, 3, 7]]), (2, [[2, 7], [3]]), (4, [[]] * 4)]
-)
-def test_local_runs_split_the_cores_that_the_sweep_may_use(workers, shares, monkeypatch, tmp_path):
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {2, 3, 7})
-    jobs = [CoreProbe(Request.create("swarm/gym.gin"), tmp_path)] * workers
-    outcomes = sweeps.Local(workers).train(jobs, lambda: None)
-    assert sorted(cores for _, cores in outcomes) == shares
-
-
-def test_without_a_list_of_gpus_the_driver_is_asked(monkeypatch, tmp_path):
-    (tool := tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho GPU-a\necho GPU-b\n")
-    tool.chmod(0o700)
-    monkeypatch.delenv(devices.VISIBLE_GPUS, raising=False)
-    monkeypatch.setenv("PATH", str(tmp_path))
-    assert devices.gpu_ids() == ["GPU-a", "GPU-b"]
-
-
-@pytest.mark.parametrize(("given", "seen"), [([], ""), ([3], "3")])
-def test_a_ray_run_sees_only_the_gpus_that_it_was_given(given, seen, monkeypatch, tmp_path):
-    monkeypatch.setenv(devices.VISIBLE_GPUS, "2,3")
-    monkeypatch.setitem(sys.modules, "ray", types.SimpleNamespace(get_gpu_ids=lambda: given))
-    job = Probe(Request.create("swarm/gym.gin"), tmp_path)
-    assert executors._train_on_worker(job, 1, None) == seen
 
 
 def test_a_sweeps_echo_never_aborts_a_checkpoint_however_late_it_is_handled(monkeypatch):
