@@ -55,9 +55,7 @@ def record(folders: list[Path]) -> None:
     for run in found:
         require_protocol(RunFolder(run.path))
     print(*problems, f"Recording {len(found)} finished run(s).", sep="\n", file=sys.stderr)
-    rows = [
-        (x.agent, x.env_id, x.seed, x.curve.iloc[-1], training_minutes(x)) for x in found
-    ]
+    rows = [(x.agent, x.env_id, x.seed, x.curve.iloc[-1], training_minutes(x)) for x in found]
     new = pd.DataFrame(rows, columns=[*_KEY, "final", "minutes"])
     scores = pd.concat([pd.read_csv(SCORES), new]).drop_duplicates(_KEY, keep="last")
     scores.sort_values(_KEY).to_csv(SCORES, index=False)

@@ -11,6 +11,7 @@ from launch import cli, executor_flags
 GIN_FILES = flags.DEFINE_multi_string("gin_file", [], "A file that binds Tune.config and more.")
 GIN_PARAMS = flags.DEFINE_multi_string("gin_param", [], "A binding for Tune, or for every run.")
 ROOT_DIR = flags.DEFINE_string("root_dir", "runs/tune", "Gets the study, its runs and best.gin.")
+AS_STORED = flags.DEFINE_bool("as_stored", False, "Go on with the config that its trials stored.")
 flags.adopt_module_key_flags(executor_flags)
 
 
@@ -20,6 +21,7 @@ def main() -> None:
         GIN_PARAMS.value,
         root_dir=ROOT_DIR.value,
         executor=executor_flags.executor(),
+        as_stored=AS_STORED.value,
     )
 
 

@@ -242,11 +242,13 @@ def tune(
     *,
     root_dir: PathLike,
     executor: sweeps.Executor | None = None,
+    as_stored: bool = False,
     quiet: bool = False,
 ) -> dict[str, Any]:
     """Searches bindings with Optuna, or resumes the search in `root_dir`.
 
-    `docs/guides/tuning.md` describes its gin file.
+    `docs/guides/tuning.md` describes its gin file. With `as_stored`, the runs keep the bindings
+    of the first finished trial, whatever the config files say now.
 
     Returns:
         The winner's "bindings" and "gin_file", and on new seeds its "runs" and their "scores".
@@ -255,7 +257,9 @@ def tune(
 
     files, params, say = as_strings(gin_files), as_strings(gin_params), terminal.printer(quiet)
     with terminal.quietly(quiet):
-        return tuning.tune(files, params, Path(root_dir), executor or sweeps.Local(), say)
+        return tuning.tune(
+            files, params, Path(root_dir), executor or sweeps.Local(), say, as_stored
+        )
 
 
 def report(

@@ -50,6 +50,10 @@ class Tune:
                     f"(low, high, 'log') above 0, and not {values!r}"
                 )
 
+    def size(self) -> float:
+        """How many different trials there can be."""
+        return math.prod(map(_size, self.ranges.values()))
+
     def suggest(self, trial: "optuna.Trial") -> list[str]:
         """As bindings. A trial that has them already gives the same again."""
         return [f"{name} = {_suggest(trial, name, x)}" for name, x in self.ranges.items()]
@@ -62,6 +66,13 @@ def _is_range(values: Sequence[Any]) -> bool:
         case (int() | float() as low, int() | float() as high, "log"):
             return 0 < low < high
     return False
+
+
+def _size(values: Sequence[Any]) -> float:
+    if isinstance(values, list):
+        return len(set(map(repr, values)))
+    low, high, *_ = values
+    return high - low + 1 if isinstance(low, int) and isinstance(high, int) else math.inf
 
 
 def _suggest(trial: "optuna.Trial", name: str, values: Sequence[Any]) -> Any:

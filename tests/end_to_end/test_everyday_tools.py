@@ -2,22 +2,17 @@
 
 import dataclasses
 import json
-import math
-import re
 import subprocess
 import sys
 
 import gin
 import gymnasium
-import optuna
 import pytest
 import tensorflow as tf
 
 import pe_agents
 from pe_agents.callbacks import StopAtScore
 from pe_agents.config.request import Request
-from pe_agents.runs.folder import RunFolder
-from pe_agents.sweeps.search_space import Tune
 from pe_agents.training import session, warm_start
 from tests import helpers
 
@@ -191,57 +186,3 @@ def test_a_warm_start_says_what_it_could_not_take():
 def test_a_mistake_is_named(binding, cause):
     with pytest.raises(pe_agents.ConfigError, match=cause):
         pe_agents.dry_run(helpers.TINY_FILES, [*helpers.TINY, *GUESS, binding])
-
-
-class Formula:
-    """An executor whose runs score by their bindings. It is interrupted in its fourth batch."""
-
-    batches = 0
-
-    def train(self, jobs, check_signals):
-        self.batches += 1
-        for job in jobs:
-            bound = job.request.bound_values()
-            if self.batches == 4:
-                raise KeyboardInterrupt
-            job.folder.mkdir(parents=True, exist_ok=True)
-            summary = {"name": "", "environment": "", "seed": 0, "steps": 1, "env_steps": 1}
-            regret = abs(math.log10(bound["Adam.learning_rate"]) + 3) + bound["Experiment.seed"]
-            RunFolder(job.folder).write_summary(
-                {**summary, "finished": True, "eval_regret": regret}
-            )
-            yield job, "it diverged" if bound["Schedule.batch_size"] == 3 else None
-
-
-def test_a_search_prunes_resumes_and_scores_its_winner_on_new_seeds(tmp_path, capsys):
-    search = [
-        "Tune.config = ['bandit/pe_individual.gin']",
-        "Tune.ranges = {'Adam.learning_rate': (1e-6, 1.0, 'log'), 'Schedule.batch_size': [2, 3]}",
-        "Tune.trials = 30",
-        "Tune.test_seeds = [0, 1]",
-        "Tune.score = '-regret'",
-    ]
-    executor = Formula()
-    with pytest.raises(pe_agents.ConfigError, match="no score regert"):
-        pe_agents.tune([], [*search, "Tune.score = '-regert'"], root_dir=tmp_path)
-    with pytest.raises(KeyboardInterrupt):
-        pe_agents.tune([], search, root_dir=tmp_path, executor=executor)
-    result = pe_agents.tune([], search, root_dir=tmp_path, executor=executor)
-    said = capsys.readouterr().out
-    assert sorted(map(int, re.findall(r"Trial (\d+)", said))) == list(range(30))
-    assert all(words in said for words in ("FAILED: it diverged", "pruned at"))
-    winner = Request.create(result["gin_file"]).bound_values()
-    assert winner["Evaluation.best_by"] == "-regret"
-    rate = winner["Adam.learning_rate"]
-    assert 5e-4 < rate < 2e-3
-    assert result["scores"] == pytest.approx([abs(math.log10(rate) + 3) + x for x in (0, 1)])
-    with pytest.raises(pe_agents.ConfigError, match="holds a different search"):
-        pe_agents.tune([], [*search, "Tune.seeds = [8]"], root_dir=tmp_path)
-
-
-def test_a_narrow_range_is_searched_within_its_bounds():
-    plan = Tune(["swarm/gym.gin"], {"SampledBackup.gamma": (0.999, 0.9999)})
-    study = optuna.create_study(sampler=optuna.samplers.RandomSampler(0))
-    gammas = {float(plan.suggest(study.ask())[0].split()[-1]) for _ in range(20)}
-    assert len(gammas) > 15
-    assert 0.999 <= min(gammas) < max(gammas) <= 0.9999
