@@ -166,6 +166,8 @@ class _Search:
         bound, params, steps = self.base.bound_values(), [*self.base.gin_params], None
         if stage:  # Schedules span the whole trial, wherever this stage ends.
             steps = math.ceil(bound["Experiment.steps"] * stage / self.plan.stages)
+            planned = bound.get("Experiment.planned_steps") or bound["Experiment.steps"]
+            params.append(f"Experiment.planned_steps = {planned}")
         params += bindings
         return [
             Job(

@@ -2,6 +2,7 @@ import errno
 import math
 import os
 import re
+import shutil
 import signal
 
 import optuna
@@ -146,6 +147,35 @@ def test_a_full_disk_costs_no_trial(place, search, tmp_path, monkeypatch):
     said = search()
     assert len(said) == 3
     assert "FAILED" not in str(said)
+
+
+def test_a_trial_in_stages_follows_the_schedules_of_an_unbroken_run(tmp_path, shared_programs):
+    search = [f"Tune.config = {helpers.TINY_FILES}", "Tune.ranges = {'Schedule.batch_size': [4]}"]
+    search += [x for x in helpers.TINY if not re.search("batch_size|optimizer", x)]
+    search += ["Tune.seeds = [100]", "Tune.test_seeds = [0]", "Experiment.steps = 160"]
+    pe_agents.tune([], search, root_dir=tmp_path, executor=InThisProcess())
+    staged, unbroken = (
+        [(float(row["epsilon"]), float(row["learning_rate"])) for row in helpers.rows(folder)]
+        for folder in (tmp_path / "trial0/seed100", tmp_path / "winner/seed0")
+    )
+    assert staged == unbroken
+    assert len(set(staged)) > 15
+
+
+@pytest.mark.slow
+def test_a_search_stored_by_the_release_goes_on_as_it_began(tmp_path):
+    root = shutil.copytree(STORED, tmp_path / "search", symlinks=True)
+    search = (STORED.with_suffix(".gin"), "Tune.trials = 3")
+    with pytest.raises(ConfigError, match="add --as_stored"):  # swarm/gym.gin has changed since.
+        pe_agents.tune(*search, root_dir=root)
+    result = pe_agents.tune(*search, root_dir=root, executor=InThisProcess(), as_stored=True)
+    *rows, last = helpers.rows(root / "trial1/seed100")
+    assert rows[:4] == helpers.rows(STORED / "trial1/seed100")
+    released = {"env_steps": 48, "epsilon": 0.99772, "loss": 1.002559, "eval_return": 15}
+    assert {name: float(last[name]) for name in released} == pytest.approx(released, rel=1e-3)
+    assert float(helpers.rows(root / "trial2/seed100")[3]["epsilon"]) == pytest.approx(0.99886)
+    assert (root / "winner/seed0").resolve() == result["runs"][0]
+    assert Request.create(result["gin_file"]).bound_values()["Exploration.decay_steps"] == 20_000
 
 
 @pytest.mark.slow
