@@ -123,7 +123,7 @@ class Ray:
 
     def train(self, jobs: Sequence[Job], check_signals: Callable[[], None]) -> Outcomes:
         with self._connected() as ray:
-            with contextlib.closing(Worker()) as worker:
+            with contextlib.closing(Worker(Share())) as worker:
                 needs = _needs(jobs, worker, check_signals)
             # Ray itself starts a task again if its node dies, and the run then resumes.
             remote = ray.remote(num_cpus=self.cpus_per_run, num_gpus=self.gpus_per_run)
