@@ -33,9 +33,9 @@ def warm_call_seconds(run: Path) -> float:
 def tensorboard_share(run: Path, scratch: Path) -> float:
     from pe_agents.training.tensorboard import TensorBoard
 
-    log, board = pd.read_csv(run / "metrics.csv"), TensorBoard(scratch / "board")
+    log, board = pd.read_csv(run / "metrics.csv"), TensorBoard(scratch / "board", 0)
     row = log.iloc[-1].dropna().to_dict()
-    seconds = np.median(in_turns(lambda: board.add_row(row), board.flush).sum(axis=1))
+    seconds = np.median(in_turns(lambda: board.add_row(row)))
     board.close()
     return float(seconds / log["seconds"].diff().median())
 

@@ -33,9 +33,8 @@ def write(
     examples = {run.environment: run.path for run in reversed(loaded)}
     baselines = {name: baselines_of(run) for name, run in examples.items() if baselines_of}
     left_out = [f"Left out: {problem}." for problem in problems]
-    result = comparison.compare(
-        loaded, metric, published_scores and published.read(published_scores)
-    )
+    theirs = published.read(published_scores) if published_scores else None
+    result = comparison.compare(loaded, metric, theirs)
     warnings = [tables.printable(warning) for warning in (*left_out, *result.warnings)]
     with writing_to(output):
         _clear(output)
