@@ -13,7 +13,7 @@ from pe_agents.errors import EnvironmentFault
 
 INFO = "pe_agents_raw_reward"
 _STEPS_THAT_KEEP_REWARDS = {
-    kind.step
+    kind.step  # type: ignore[attr-defined]
     for kind in (
         *(gymnasium.Wrapper, gymnasium.ObservationWrapper, gymnasium.ActionWrapper),
         *(wrappers.TimeLimit, wrappers.OrderEnforcing, wrappers.PassiveEnvChecker),

@@ -41,7 +41,7 @@ def factory(source: Source, max_episode_steps: int | None = None) -> Callable[..
 def name_of(source: Any) -> str:
     """Of an environment, or of any other object."""
     if isinstance(source, str | EnvSpec):
-        return getattr(source, "id", source)  # type: ignore[return-value]
+        return source if isinstance(source, str) else source.id
     if isinstance(source, gymnasium.Env):
         return getattr(source.unwrapped.spec, "id", type(source.unwrapped).__name__)
     if isinstance(source, functools.partial):

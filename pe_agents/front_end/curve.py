@@ -23,8 +23,8 @@ def draw(metrics: pd.DataFrame, score: str, summary: Mapping[str, Any], axes: Ax
     labels = [f"{name}, evaluation", f"{name}, training"] if len(columns) > 1 else [name]
     (line,) = axes.plot(first, marker="o", markersize=3, label=labels[0])
     if len(columns) > 1:
-        faint = {"color": line.get_color(), "alpha": 0.35, "linewidth": 1}
-        axes.plot(table[columns[1]].dropna(), label=labels[1], **faint)
+        second = table[columns[1]].dropna()
+        axes.plot(second, label=labels[1], color=line.get_color(), alpha=0.35, linewidth=1)
 
     texts = [
         axes.set_title(plots.label(summary["environment"])),

@@ -1,11 +1,14 @@
 """A user's wrappers change what the agent learns from, and neither its scores nor its export."""
 
+import functools
+
 import gymnasium
 import numpy as np
 import pytest
 import tensorflow as tf
 from gymnasium import wrappers
 
+import pe_agents
 from pe_agents import ConfigError, envs
 from tests import helpers, toy_envs
 
@@ -83,3 +86,11 @@ def test_a_vector_reward_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(gymnasium.spec("Generous-v0"), "kwargs", {"amount": np.ones(2)})
     with pytest.raises(ConfigError, match=r"a reward of shape \(2,\), which must be one number"):
         helpers.tiny(tmp_path, env="Generous-v0")
+
+
+def test_a_stored_run_goes_on_scoring_its_wrapped_reward():
+    run = helpers.ROOT / "tests/fixtures/format2/observation_statistics"
+    halved = functools.partial(wrappers.ClipReward, max_reward=0.5)
+    bindings = {"Gymnasium.wrappers": [wrappers.NormalizeObservation, halved]}
+    scores = pe_agents.evaluate(run, bindings, episodes=2)["agent"]
+    assert (scores["return"] == scores["length"] / 2).all()
