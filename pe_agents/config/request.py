@@ -120,7 +120,8 @@ class Request:
         texts = (passage.text for passage in gin_text.passages(self.gin_files, self.bindings))
         lines = (line for text in texts for line in gin_text.statements(text))
         return any(isinstance(line, config_parser.ImportStatement) for line in lines) or any(
-            name.endswith(".wrappers") or ":" in repr(value).replace(": ", "")
+            name.endswith((".wrappers", "python_object.name"))
+            or ":" in repr(value).replace(": ", "")
             for name, value in self.bound_values().items()
         )
 
