@@ -57,6 +57,7 @@ class AgentSettings:
         """An error's message, in the words that a caller from Python has used."""
         for keyword, setting in self.settings().items():
             message = re.sub(rf"(?<![\w/]){re.escape(setting)}\b", keyword, message)
+        message = message.replace("check the bindings of 'Gymnasium'", "in making env")
         return message.replace("a @reference, without parentheses", "a function")
 
 

@@ -62,6 +62,7 @@ def forget(monkeypatch):
         (lambda: learn("CartPol-v1"), "did you mean CartPole-v1"),
         (lambda: learn(DQN()), "env must be a gymnasium.Env, .* not a DQN"),
         (lambda: learn(lambda: None), "must be a gymnasium.Env, not a builtins.NoneType"),
+        (lambda: learn(toy_envs.Breaks), r"argument: 'raises' \(in making env\)"),
         (lambda: learn(BernoulliBandit()), "pass the class"),
         (
             lambda: learn("CartPole-v1", DQN(heads=2), bindings={"ensemble_dqn.num_heads": 3}),
