@@ -62,7 +62,8 @@ def _choosers(policy: str | os.PathLike[str] | None, shares: list[float]) -> lis
     learned = _load(folder, (folder / "summary.json").stat().st_mtime_ns)
     are_unfamiliar = learned.sizes.is_unlike(np.array(shares))
     if policy is None:
-        return [best_rule if is_unfamiliar else learned for is_unfamiliar in are_unfamiliar]
+        players: list[Chooser] = [learned, best_rule]
+        return [players[is_unfamiliar] for is_unfamiliar in are_unfamiliar.tolist()]
     if are_unfamiliar[-1:].any():
         lowest, highest = learned.sizes.values[[0, -1]]
         warnings.warn(

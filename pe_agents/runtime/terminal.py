@@ -39,7 +39,7 @@ def printer(quiet: bool) -> Callable[[str], None]:
 
 @contextlib.contextmanager
 def quietly(quiet: bool) -> Iterator[None]:
-    with silence_native_code() if quiet else contextlib.nullcontext():
+    with silence_native_code() if quiet else contextlib.ExitStack():
         yield
 
 
@@ -77,7 +77,7 @@ def _is_the_users(record: logging.LogRecord) -> bool:
 def _point(stream: TextIO, descriptor: int) -> None:
     """Moves the stream itself, since a user's log handler or progress bar may hold it already."""
     stream.flush()
-    file = getattr(stream.buffer, "raw", stream.buffer)
+    file: Any = getattr(stream.buffer, "raw", stream.buffer)
     name = file.name
-    type(file).__init__(file, descriptor, "w", closefd=False)
+    file.__init__(descriptor, "w", closefd=False)
     file.name = name

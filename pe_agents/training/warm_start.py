@@ -65,7 +65,7 @@ def apply(trainer: Trainer) -> list[str]:
 def _roles(weights: Sequence[np.ndarray], config: Mapping[str, Any]) -> _Roles:
     def setting(parameter: str) -> Any:
         found = next((x for name, x in config.items() if name.endswith(f".{parameter}") and x), 0)
-        return config[found[1:]] if str(found).startswith("%") else found
+        return config[str(found)[1:]] if str(found).startswith("%") else found
 
     shapes, heads = [x.shape for x in weights], setting("num_heads") or 1
     count = heads if setting("separate_networks") else 1

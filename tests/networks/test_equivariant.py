@@ -171,8 +171,9 @@ def test_layers_honour_what_dense_does(kind, tmp_path):
     loaded = keras.models.load_model(tmp_path / "model.keras")
     outputs = loaded(-np.ones([1, 4, 3]))
     assert outputs.dtype == loaded.weights[0].dtype == tf.float64
+    kernels = sum("kernel" in weight.name for weight in loaded.weights)  # Of six ones each.
     np.testing.assert_allclose(outputs, -0.6 if kind is networks.IndividualPooling else -0.3, 1e-6)
-    assert sum(loaded.losses) > 0
+    assert float(sum(loaded.losses)) == pytest.approx(0.06 * kernels)
 
 
 def test_our_elu_has_the_values_and_gradients_of_tensorflows():
