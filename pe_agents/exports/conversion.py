@@ -12,6 +12,7 @@ from pe_agents.errors import ConfigError, Error, RunError, one_line, writing_to
 from pe_agents.exports import checking
 from pe_agents.exports.loading import MAIN, Arrays, Export
 from pe_agents.runs import files
+from pe_agents.runtime import terminal
 
 Converted = tuple[bytes, Callable[[Arrays], Arrays]]  # A file, and its own runtime playing it.
 
@@ -91,7 +92,8 @@ def write(export: Export, format: str, output: Path) -> None:
     if not export.picks_actions:
         raise ConfigError(f"only a policy that picks actions can be written as {format}")
     try:
-        content, play = CONVERTERS[format](export)
+        with terminal.silence_native_code():  # TFLite's converter lists every operation.
+            content, play = CONVERTERS[format](export)
         is_alike = checking.plays_alike(export, play, any_size=format == "onnx")
     except Error:
         raise
