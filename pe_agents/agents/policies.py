@@ -182,7 +182,7 @@ class EvaluationPolicy(ExportablePolicy):
         def signature(masks: dict[str, tf.TensorSpec]) -> Any:
             @tf.function(autograph=False)
             def serve(**named: tf.Tensor) -> dict[str, tf.Tensor]:
-                playable = [tf.cast(named.pop(name), mask.dtype) for name in masks]
+                playable = [tf.cast(named.pop(name), inputs.action_mask.dtype) for name in masks]
                 observation = named if is_dict else named["observation"]
                 action, q_values = self.decide(
                     Masked(observation, *playable) if masks else observation

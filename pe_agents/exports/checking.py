@@ -3,8 +3,8 @@
 A few states of real play would miss a mask or a padding that comes only late in an episode.
 """
 
-import dataclasses
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -57,7 +57,7 @@ def draws(export: Export, any_size: bool) -> Iterator[Arrays]:
     """Batches of inputs. The first has the set sizes of training."""
     rng, described = np.random.default_rng(0), export.description
     paddings = described.padding_values if described else _USUAL_PADDING
-    sizes = {
+    sizes: dict[str, Any] = {
         name: described.specs[name].shape[0] if described else _USUAL_SET_SIZE
         for name, spec in export.specs.items()
         if None in spec.shape
@@ -67,7 +67,7 @@ def draws(export: Export, any_size: bool) -> Iterator[Arrays]:
             inputs = {}
             for name, spec in export.specs.items():
                 shape = tuple(size or sizes[name] + more for size in spec.shape)
-                x = _numbers(dataclasses.replace(spec, shape=shape), batch, rng)
+                x = _numbers(spec, (batch, *shape), rng)
                 if name.endswith(COUNT_SUFFIXES) and x.ndim == 2 and np.min(spec.low) <= 0:
                     x = np.abs(x) * _flags(x.shape, rng)
                 for value in paddings if x.ndim == 3 else ():
@@ -78,8 +78,7 @@ def draws(export: Export, any_size: bool) -> Iterator[Arrays]:
             yield export.typed(inputs)
 
 
-def _numbers(spec: Spec, batch: int, rng: np.random.Generator) -> np.ndarray:
-    shape = (batch, *spec.shape)
+def _numbers(spec: Spec, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
     low, high = (np.clip(np.float64(x), -_LARGEST, _LARGEST) for x in (spec.low, spec.high))
     is_bounded = high - low < UNBOUNDED
     if spec.is_category or (spec.dtype.kind != "f" and is_bounded.all()):

@@ -88,8 +88,7 @@ class Export:
                 low, high = np.min(known.low), np.max(known.high)
                 known = dataclasses.replace(known, shape=shape, low=low, high=high)
             specs[name] = known
-        specs.pop(self.mask_name, None)
-        return specs
+        return {name: spec for name, spec in specs.items() if name != self.mask_name}
 
     def describe(self, description: Description) -> None:
         """Takes it over, unless it is of an environment that has changed since."""

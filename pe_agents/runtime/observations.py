@@ -32,11 +32,13 @@ class Spec:
 
     @classmethod
     def of(cls, space: Any) -> "Spec":
+        low: Any
+        high: Any
         match space:
             case spaces.Discrete():
                 low, high = space.start, space.start + space.n - 1
             case spaces.MultiDiscrete():
-                low, high = space.start, space.start + space.nvec - 1
+                low, high = space.start, np.add(space.start, space.nvec) - 1
             case spaces.MultiBinary():
                 low, high = 0, 1
             case _:
