@@ -1,4 +1,4 @@
-"""What the learner and its actors tell each other, in three more tables of its server."""
+"""What the learner and its actors tell each other, in more tables of its server."""
 
 import json
 import secrets
@@ -14,7 +14,9 @@ from pe_agents.replay.reverb_replay import TIMEOUT_SECONDS, in_time
 from pe_agents.runtime import clock
 
 SETTINGS = "settings"  # The learner's bindings, as JSON. Actors compare them with their own.
-VARIABLES = "variables"  # The newest `Shared.variables`.
+# The newest `Shared.variables`. A checkpoint restores a table's signature, so a change to them
+# needs a new name, and the former one must stay for Reverb to restore.
+VARIABLES, _FORMER_VARIABLES = "variables_3", "variables"
 # Each actor's chunks, as `[ticks, 1 + totals, envs]`: whether an episode ended, and its totals.
 REPORTS = "reports"
 REPORT_STEPS = 32  # By default, in each report of an actor.
@@ -51,6 +53,7 @@ def tables(shared: Shared) -> list[reverb.Table]:
     return [
         table(SETTINGS, 1, signature=[tf.TensorSpec([], tf.string)]),
         table(VARIABLES, 1, signature=[tf.TensorSpec(v.shape, v.dtype) for v in shared.variables]),
+        table(_FORMER_VARIABLES, 1),
         # No insert ever blocks here: actors hold back on their own, and so notice a dead server.
         table(REPORTS, 1_000_000, max_times_sampled=1),
     ]
