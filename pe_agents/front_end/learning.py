@@ -15,7 +15,6 @@ from pe_agents.errors import ConfigError
 from pe_agents.front_end.run import Run
 from pe_agents.front_end.settings import DQN, AgentSettings, require_keywords
 from pe_agents.runs.folder import RunFolder
-from pe_agents.runtime import terminal
 
 Arguments = ParamSpec("Arguments")
 
@@ -70,8 +69,7 @@ def learn(
         raise ConfigError(f"agent must be settings such as DQN() or QLambda(), not {agent!r}")
     if not isinstance(bindings := bindings or {}, Mapping):
         raise ConfigError(f"bindings must be a dict from gin names to values, not {bindings!r}")
-    with terminal.quietly(quiet):
-        registry.load()
+    registry.load()
     from pe_agents.config import objects
     from pe_agents.front_end import environments
 

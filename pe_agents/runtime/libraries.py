@@ -11,7 +11,7 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
-from pe_agents.runtime import devices
+from pe_agents.runtime import devices, terminal
 
 
 @functools.cache
@@ -50,8 +50,9 @@ def load_libraries() -> None:
 
 @contextlib.contextmanager
 def _importing() -> Iterator[None]:
-    """Without notices."""
+    """Without notices, unless the user has asked TensorFlow for all of them."""
     with (
+        terminal.quietly(os.environ["TF_CPP_MIN_LOG_LEVEL"] != "0"),
         without_collections(),
         warnings.catch_warnings(),
         contextlib.redirect_stderr(io.StringIO()),
