@@ -12,8 +12,9 @@ import pytest
 from tests import helpers
 
 DOCS = helpers.ROOT / "docs"
+README = helpers.ROOT / "README.md"
 TUTORIAL = DOCS / "tutorial.md"
-PAGES = [x for x in sorted(DOCS.glob("*/*.md")) if "```python" in x.read_text()]
+PAGES = [x for x in [README, *sorted(DOCS.glob("*/*.md"))] if "```python" in x.read_text()]
 _BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 
 
