@@ -29,7 +29,14 @@ from pe_agents.runs import checksums
 _INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
 _OURS = ("networks", "pe_agents")
 # What Python and Gymnasium add to an object as it is used.
-_INCIDENTAL = ("_np_random", "_np_random_seed", "autoreset_mode", "_abc_impl")
+_INCIDENTAL = (
+    "_np_random",
+    "_np_random_seed",
+    "low_repr",
+    "high_repr",
+    "autoreset_mode",
+    "_abc_impl",
+)
 
 
 def of(value: object) -> str:

@@ -10,9 +10,9 @@ from tf_agents.trajectories import StepType, TimeStep, time_step_spec
 from tf_agents.typing import types
 from tf_agents.utils import nest_utils
 
+from pe_agents import annotations
 from pe_agents.envs.interface import Environment, Masked, Step
 from pe_agents.envs.spaces import require_batch
-from pe_agents.errors import require_integer
 from pe_agents.runtime import seeds
 
 State = TypeVar("State")
@@ -43,7 +43,7 @@ class TensorEnvironment(tf_environment.TFEnvironment, Environment, tf.Module, Ge
         name: str | None = None,
     ) -> None:
         """`actions` is their number, or the spec of an action that is not one choice."""
-        require_integer("batch_size", batch_size)
+        annotations.require("batch_size", batch_size, annotations.Count)
         require_batch("Experiment.num_envs", batch_size, observation_spec)
         tf.Module.__init__(self)
         self._title = name or type(self).__name__

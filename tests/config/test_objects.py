@@ -28,7 +28,7 @@ def helper():
 
 class Base(gymnasium.Env):
     metadata = {"render_modes": []}
-    observation_space = gymnasium.spaces.Discrete(4)
+    observation_space = gymnasium.spaces.Box(0, 4)
     action_space = gymnasium.spaces.Discrete(2)
 
     @property
@@ -76,7 +76,7 @@ def cell(tmp_path, monkeypatch):
         ("20", "21"),
         ("30", "31"),
         ("40", "41"),
-        ("Discrete(4)", "Discrete(5)"),
+        ("0, 4", "0, 5"),
         ("UNREAD = 50", "settings.RENT = 2"),
         ("UNREAD = 50", "with open('data.csv', 'w') as file: file.write('1,3')"),
     ],
@@ -92,6 +92,7 @@ def test_comments_unread_values_and_use_do_not(cell):
     names["Shop"].action_space.sample()
     gymnasium.vector.SyncVectorEnv([names["Shop"]])
     names["helper"]()
+    repr(names["Shop"].observation_space)
     assert code_checksum.of(names["make"]) == before
 
 
