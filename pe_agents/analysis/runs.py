@@ -78,6 +78,9 @@ def _task(run: Run) -> dict[str, str]:
         for name, value in run.environment_settings.items()
         if name not in _NOT_OF_THE_TASK and not name.startswith("Atari.")
     }
+    task.setdefault("env/python_object.checksum", "none")  # Made from its id alone.
+    if task.get("Gymnasium.wrappers", "[]") != "[]":  # Earlier releases scored wrapped rewards.
+        task.setdefault("Gymnasium.raw_return", "False")
     return task | {"evaluation": _own_evaluation(RunFolder(run.path)) or "as in training"}
 
 

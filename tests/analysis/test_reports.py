@@ -121,6 +121,15 @@ def test_one_id_under_two_settings_is_two_tasks_of_equal_weight(tmp_path):
     assert table(tmp_path, "aggregates")["value"].tolist() == [0.5]
 
 
+@pytest.mark.parametrize("added", ["env/python_object.checksum", "Gymnasium.raw_return"])
+def test_a_setting_that_only_one_run_has_may_set_it_apart(added, tmp_path):
+    wrapped = {"Gymnasium.wrappers": "['gymnasium.wrappers.ClipReward']"}
+    write_run(tmp_path, "a", "Env", 0, [(0, 0), (9, 1)], **wrapped)
+    write_run(tmp_path, "a", "Env", 1, [(0, 0), (9, 50)], **wrapped, **{added: "True"})
+    report(tmp_path)
+    assert sorted(table(tmp_path, "scores")["value"]) == [1, 50]
+
+
 def test_runs_that_were_scored_on_other_tasks_are_apart(tmp_path):
     for seed, size in enumerate([None, 5, 5, 9]):
         folder = write_run(tmp_path, "a", "Env", seed, [(0, 0), (9, seed)])
