@@ -4,18 +4,19 @@ Four arms at 3%, 3%, 3% and 3.3% share 140,000 trials. Each cell is the percenta
 that end on a wrong arm, and then that of an oracle's successes that are lost.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import pandas as pd
 from absl import flags
 
 from launch import cli
-from pe_agents.ab_tests import allocate, estimate, learned, periods, rounding
+from pe_agents.ab_tests import allocation, learned, model, rounding
 from pe_agents.ab_tests.counts import Counts
+from pe_agents.ab_tests.observations import Observations
 from pe_agents.analysis import statistics, tables
 
-TESTS = flags.DEFINE_integer("tests", 400, "In each world.", lower_bound=2)
+TESTS = flags.DEFINE_integer("tests", 1000, "In each world.", lower_bound=2)
 SEED = flags.DEFINE_integer("seed", 0, "Picks the outcomes.", lower_bound=0)
 
 _BUDGET, _RATES = 140_000, np.array([0.03, 0.03, 0.03, 0.033])
@@ -26,38 +27,22 @@ _WORLDS = {
     "Falling 30%, four batches": np.linspace(1, 0.7, 4),
 }
 
-# (counts [tests, periods, arms], remaining, batch, generator) -> trials [tests, arms]
-Policy = Callable[[Counts, int, int, np.random.Generator], np.ndarray]
+# (counts [tests, periods, arms], remaining, batch) -> trials [tests, arms]
+Policy = Callable[[Counts, int, int], np.ndarray]
 
 
-def ours(counts: Counts, remaining: int, batch: int, rng: np.random.Generator) -> np.ndarray:
-    return np.array([allocate(*test, remaining, batch) for test in zip(*counts, strict=True)])
+def each_test(counts: Counts) -> Iterator[Observations]:
+    return map(Observations, *counts)
 
 
-def thompson(counts: Counts, remaining: int, batch: int, rng: np.random.Generator) -> np.ndarray:
-    draws = periods.Effects.of(counts).draws(rng.normal(size=[len(counts.trials), 1_000, 4]))
-    return rounding.drawn(
-        np.array(list(map(periods.probability_best, draws))), np.array(batch), rng
-    )
+def by_period(counts: Counts, remaining: int, batch: int) -> np.ndarray:
+    options = remaining, batch, allocation.Floors(), None, False
+    return np.array([allocation.decide(test, *options).trials for test in each_test(counts)])
 
 
-def on_totals(counts: Counts, remaining: int, batch: int, rng: np.random.Generator) -> np.ndarray:
-    return _learned(Counts(*(x.sum(axis=1) for x in counts)), remaining, batch)
-
-
-def on_adjusted(counts: Counts, remaining: int, batch: int, rng: np.random.Generator) -> np.ndarray:
-    """The learned policy, on totals whose rates are those found within periods."""
-    trials, successes = (x.sum(axis=1) for x in counts)
-    expected = trials * np.exp(periods.Effects.of(counts).mode)
-    scale = successes.sum(axis=1) / np.maximum(expected.sum(axis=1), 1)
-    return _learned(Counts(trials, expected * scale[:, None]), remaining, batch)
-
-
-def _learned(totals: Counts, remaining: int, batch: int) -> np.ndarray:
-    ones = np.ones(len(totals.trials))
-    return rounding.nearest(
-        learned.shares(totals, remaining * ones, batch * ones, None), np.array(batch)
-    )
+def on_totals(counts: Counts, remaining: int, batch: int) -> np.ndarray:
+    totals, ones = Counts(*(x.sum(axis=1) for x in counts)), np.ones(len(counts.trials))
+    return rounding.nearest(learned.shares(totals, remaining * ones, batch * ones, None), batch)
 
 
 def play(policy: Policy, rates: np.ndarray) -> Counts:
@@ -66,17 +51,16 @@ def play(policy: Policy, rates: np.ndarray) -> Counts:
     counts = Counts(*np.zeros([2, TESTS.value, *rates.shape], np.int64))
     for period in range(len(rates)):
         so_far = Counts(*(x[:, : max(period, 1)] for x in counts))
-        counts.trials[:, period] = policy(so_far, _BUDGET - period * batch, batch, rng)
+        counts.trials[:, period] = policy(so_far, _BUDGET - period * batch, batch)
         counts.successes[:, period] = rng.binomial(counts.trials[:, period], rates[period])
     return counts
 
 
 def certainty(counts: Counts, policy: Policy) -> np.ndarray:
     """Each arm's P(best) at the end, `[tests, arms]`."""
-    tests = (Counts(*test) for test in zip(*counts, strict=True))
     if policy is on_totals:
-        return np.array([estimate(*test.totals()).probability_best for test in tests])
-    return np.array([periods.probability_best(periods.log_effects(test)) for test in tests])
+        counts = Counts(*(x.sum(axis=1, keepdims=True) for x in counts))
+    return np.array([model.Posterior(test).probability_best(False) for test in each_test(counts)])
 
 
 def cell(policy: Policy, levels: np.ndarray) -> str:
@@ -88,14 +72,8 @@ def cell(policy: Policy, levels: np.ndarray) -> str:
 
 
 def main() -> None:
-    policies = {
-        "Ours, by period": ours,
-        "Thompson within periods": thompson,
-        "Learned, on totals": on_totals,
-        "Learned, on adjusted totals": on_adjusted,
-    }
     rising, table = np.linspace(1, 1.3, 28)[:, None] * np.full(4, 0.03), {}
-    for name, policy in policies.items():
+    for name, policy in {"By period": by_period, "Totals, with --steady": on_totals}.items():
         table[name] = {world: cell(policy, levels) for world, levels in _WORLDS.items()}
         is_sure = certainty(play(policy, rising), policy).max(axis=1) >= 0.95
         table[name]["Identical arms rising 30%: 95% sure"] = f"{100 * is_sure.mean():.1f}"

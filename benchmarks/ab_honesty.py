@@ -5,10 +5,11 @@ import pandas as pd
 from absl import flags
 
 from launch import cli
-from pe_agents.ab_tests import backtest, fit_prior
+from pe_agents.ab_tests import backtest, priors
 from pe_agents.ab_tests.backtest import simulation
 from pe_agents.ab_tests.backtest.simulation import EQUAL, OURS
 from pe_agents.ab_tests.counts import Counts
+from pe_agents.ab_tests.history import PastTest
 from pe_agents.analysis import tables
 
 HISTORIES = flags.DEFINE_integer("histories", 100, "Of identical arms.", lower_bound=1)
@@ -26,9 +27,10 @@ _KINDS = {
 
 def history(
     rng: np.random.Generator, tests: int, spreads: list[float]
-) -> tuple[np.ndarray, list[Counts]]:
+) -> tuple[np.ndarray, list[PastTest]]:
     rates = _RATE * rng.lognormal(0, rng.choice(spreads, [tests, 1]), [tests, _ARMS])
-    return rates, [Counts(np.full(_ARMS, _TRIALS), x) for x in rng.binomial(_TRIALS, rates)]
+    counts = (Counts(np.full(_ARMS, _TRIALS), x) for x in rng.binomial(_TRIALS, rates))
+    return rates, [PastTest(str(i), x, _ARMS * _TRIALS) for i, x in enumerate(counts)]
 
 
 def lift(won: pd.DataFrame) -> float:
@@ -38,7 +40,8 @@ def lift(won: pd.DataFrame) -> float:
 def three_lifts(rng: np.random.Generator, count: int, spreads: list[float]) -> list[float]:
     rates, tests = history(rng, count, spreads)
     repeats, budgets = _PLAYS // count, np.full(_PLAYS, _ARMS * _TRIALS)
-    true = simulation.successes(rates.repeat(repeats, 0), budgets, _BATCHES, fit_prior(tests), [0])
+    prior = priors.fitted_to([test.counts for test in tests])
+    true = simulation.successes(rates.repeat(repeats, 0), budgets, _BATCHES, prior, [0])
     found = (backtest.replay(tests, _BATCHES, repeats, 0, observed) for observed in (False, True))
     return [lift(won) for won in (pd.DataFrame(true), *found)]
 

@@ -23,16 +23,16 @@ flags.adopt_module_key_flags(table_flags)
 
 
 def main() -> None:
-    from pe_agents.ab_tests import backtest
+    from pe_agents.ab_tests import backtest, history
 
-    history = reading.read_history(Path(HISTORY.value), table_flags.hints())
-    tests, notes = backtest.usable(history.tests)
+    past = reading.read_history(Path(HISTORY.value), table_flags.hints())
+    tests, notes = history.usable(past.tests, table_flags.STEADY.value)
     table_flags.show(
         [
-            reading.columns_note(history.columns),
+            reading.columns_note(past.columns),
             *backtest.cautions(tests, BATCHES.value),
             *notes,
-            *history.notes,
+            *past.notes,
         ]
     )
     output = Path(OUTPUT.value)

@@ -14,19 +14,24 @@ _COLUMNS = {
         "successes": "successes, such as conversions",
         "arm": "the arms' names",
         "test": "the tests' names",
-        "period": "dates or periods; empty for none",
+        "period": "dates or periods; empty to sum over them",
+        "user": "the users' ids, which must not repeat; empty for none",
     }.items()
 }
-_SHEET = flags.DEFINE_string("sheet", None, "The sheet of an xlsx file.")
-_DATE_FORMAT = flags.DEFINE_string("date_format", None, "As for strptime, such as %d/%m/%Y.")
-_CUMULATIVE = flags.DEFINE_bool("cumulative", None, "Whether counts by date are running totals.")
+_OPTIONS = (
+    flags.DEFINE_string("sheet", None, "The sheet of an xlsx file."),
+    flags.DEFINE_string("date_format", None, "As for strptime, such as %d/%m/%Y."),
+    flags.DEFINE_bool("cumulative", None, "Whether counts by date are running totals."),
+    flags.DEFINE_bool("sum_segments", False, "Sum rows that are split by country or the like."),
+)
+STEADY = flags.DEFINE_bool(
+    "steady", False, "The rates, or the split, never changed: compare totals of unequal traffic."
+)
 
 
-def hints() -> Hints:
-    columns: dict[str, Any] = {role: flag.value for role, flag in _COLUMNS.items()}
-    return Hints(
-        **columns, sheet=_SHEET.value, date_format=_DATE_FORMAT.value, cumulative=_CUMULATIVE.value
-    )
+def hints(**changes: Any) -> Hints:
+    given = {role: x.value for role, x in _COLUMNS.items()} | {x.name: x.value for x in _OPTIONS}
+    return Hints(**given | changes)
 
 
 def show(notes: list[str], at_most: int = 10) -> None:

@@ -5,24 +5,20 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from scipy import special
 
-from pe_agents.ab_tests import periods
-from pe_agents.ab_tests.counts import Counts, arm_index, checked_by_period
-from pe_agents.ab_tests.estimates import Posterior
-
-_INTERVAL = (0.025, 0.975)
-_LEVELS = (np.arange(200) + 0.5) / 200
+from pe_agents.ab_tests.model import Posterior
+from pe_agents.ab_tests.observations import Observations, mean_by_rank
 
 
 @dataclasses.dataclass(frozen=True)
 class Estimate:
-    """Each is an array with an entry for each arm. Intervals are the central 95%.
+    """Each is an array with an entry for each arm. Intervals are 95%.
 
     Attributes:
-        rate: As observed, and NaN without trials. By period, it is the rate that the arm
-            would have had with the traffic of all periods, pulled towards the other arms'.
-        expected_loss: The rate given up, on average, by choosing the arm for good.
+        rate: What the arm would have had with all the traffic: its share of successes, or its
+            mean amount for each trial. While evidence is thin, it is pulled towards the others'.
+        expected_loss: The rate given up, on average, by choosing the arm for good. It is
+            infinite for an arm that has had too few trials to be chosen over the others.
         lift: The arm's rate over the control's, less 1. None without a control.
     """
 
@@ -37,38 +33,55 @@ class Estimate:
 
 
 def estimate(
-    trials: Iterable[Any], successes: Iterable[Any], *, control: int | None = None, pending: int = 0
+    trials: Iterable[Any],
+    successes: Iterable[Any],
+    *,
+    amounts: Iterable[Any] | None = None,
+    squares: Iterable[Any] | None = None,
+    control: int | None = None,
+    pending: int = 0,
+    steady: bool = False,
+    lower_is_better: bool = False,
 ) -> Estimate:
-    """From totals `[arms]`, which assume steady rates, or from counts `[periods, arms]`.
+    """From totals `[arms]`, or from counts `[periods, arms]`.
 
     Args:
+        amounts: To compare amounts, such as revenue: their sums, shaped like `trials`.
+            `successes` then counts the trials whose amount is not 0.
+        squares: With `amounts`, the sums of each trial's squared amount.
         control: The position of the arm to measure lifts against.
         pending: How many of the last periods are still waiting for successes. They are ignored.
+        steady: Says that the rates, or the split, never changed. Totals from unequal traffic
+            are refused without it.
+        lower_is_better: As it is for bounces or costs.
     """
-    counts = checked_by_period(trials, successes).settled(pending)
-    control = None if control is None else arm_index("control", control, counts)
-    return _by_period(counts, control) if counts.has_periods else _of_totals(counts, control)
+    seen = Observations.of(trials, successes, amounts, squares).settled(pending)
+    control = None if control is None else seen.position("control", control)
+    seen.require_comparable(steady)
+    return summarise(seen, control, lower_is_better)
 
 
-def _of_totals(counts: Counts, control: int | None) -> Estimate:
-    posterior = Posterior.of(counts)
-    rate = counts.successes / np.where(counts.trials, counts.trials, np.nan)
-    found = [rate, *posterior.interval(), posterior.probability_best(), posterior.expected_loss()]
-    if control is not None:  # Each of an arm's quantiles meets each of the control's.
-        quantiles = special.betaincinv(*posterior, _LEVELS[:, None]).T
-        ratios = (np.ravel(own[:, None] / quantiles[control]) for own in quantiles)
-        lifts = np.array([np.quantile(x, [0.5, *_INTERVAL]) - 1 for x in ratios])
-        lifts[control] = 0
-        found += list(lifts.T)
-    return Estimate(*found)
+def summarise(seen: Observations, control: int | None, lower_is_better: bool) -> Estimate:
+    posterior, ranks = Posterior(seen), seen.ranks()
+    means, less_shrunk = posterior.means(), posterior.less_shrunk_means()
+    loss = expected_loss(seen, means, lower_is_better)
+    found = *_bounded(means, less_shrunk), posterior.probability_best(lower_is_better), loss
+    found = tuple(mean_by_rank(x, ranks) for x in found)
+    if control is None:
+        return Estimate(*found)
+    return Estimate(*found, *_bounded(*(x / x[control] - 1 for x in (means, less_shrunk))))
 
 
-def _by_period(counts: Counts, control: int | None) -> Estimate:
-    rates = periods.rates(counts)
-    median, low, high = np.quantile(rates, [0.5, *_INTERVAL], axis=0).clip(0, 1)
-    loss = (rates.max(axis=1, keepdims=True) - rates).mean(axis=0)
-    rate = np.where(counts.totals().trials, median, np.nan)
-    found = [rate, low, high, periods.probability_best(rates), loss]
-    if control is not None:
-        found += list(np.quantile(rates / rates[:, [control]], [0.5, *_INTERVAL], axis=0) - 1)
-    return Estimate(*found)
+def expected_loss(seen: Observations, means: np.ndarray, lower_is_better: bool) -> np.ndarray:
+    gains, is_ready = -means if lower_is_better else means, seen.evidence() == 1
+    loss = (gains.max(axis=0) - gains).mean(axis=1)
+    return np.where(is_ready | ~is_ready.any(), loss, np.inf)
+
+
+def _bounded(draws: np.ndarray, less_shrunk: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The median, and an interval that holds 95% of each.
+
+    That of `draws` alone would cover well on average, but miss large true effects too often.
+    """
+    medians, lows, highs = np.quantile([draws, less_shrunk], [0.5, 0.025, 0.975], axis=2)
+    return medians[0], lows.min(axis=0), highs.max(axis=0)

@@ -2,14 +2,16 @@
 
 import dataclasses
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from scipy import special
 
-from pe_agents.ab_tests import forks
-from pe_agents.ab_tests.counts import Counts, by_size, checked
+from pe_agents.ab_tests import forks, model
+from pe_agents.ab_tests.counts import Counts, by_size
+from pe_agents.ab_tests.observations import Observations
 from pe_agents.errors import ConfigError, blaming
 from pe_agents.runtime import libraries
 
@@ -34,28 +36,45 @@ class Prior:
     base_rate: tuple[float, float]
     spread_weights: tuple[float, ...]
 
-    @property
-    def typical_spread(self) -> float:
-        """Their root mean square."""
-        return float(np.sqrt(np.dot(self.spread_weights, SPREADS**2)))
+    def spreads(self) -> model.Spreads:
+        """The same, as deviations of the log-odds."""
+        failure_rate = self.base_rate[1] / sum(self.base_rate)
+        sizes = np.minimum(SPREADS / failure_rate, model.VAGUE.sizes.max())
+        return model.Spreads(sizes.astype(float), np.array(self.spread_weights))
 
 
 def fit_prior(
-    history: str | os.PathLike[str] | Iterable[tuple[Iterable[float], Iterable[float]]],
+    history: str | os.PathLike[str] | Iterable[tuple[Iterable[Any], Iterable[Any]]],
+    *,
+    steady: bool = False,
 ) -> Prior:
-    """`history` is a file of past tests, or each test's `(trials, successes)` by arm."""
+    """`history` is a file of past tests, or each test's `(trials, successes)`.
+
+    Those are totals or counts by period, and `steady` is needed or not, as for `estimate`.
+    """
     if isinstance(history, str | os.PathLike):
         from pe_agents.ab_tests import reading
 
-        history = reading.read_history(Path(history), reading.Hints()).tests.values()
+        tests = reading.read_history(Path(history), reading.Hints()).tests
+    else:
+        tests = dict(_checked(history))
+    for name, test in tests.items():
+        with blaming(f"past test {name}"):
+            test.require_comparable(steady)
+    return fitted_to([model.as_totals(test) for test in tests.values()])
+
+
+def _checked(history: Iterable[Any]) -> Iterator[tuple[str, Observations]]:
     try:
         pairs = [(trials, successes) for trials, successes in history]
     except (TypeError, ValueError):
         raise ConfigError("history must be a path, or a list of (trials, successes)") from None
-    tests = []
     for index, pair in enumerate(pairs):
         with blaming(f"past test {index}"):
-            tests.append(checked(*pair))
+            yield str(index), Observations.of(*pair)
+
+
+def fitted_to(tests: list[Counts]) -> Prior:
     totals = Counts(*np.reshape([np.sum(test, axis=1) for test in tests], [-1, 2]).T)
     if not 0 < totals.successes.sum() < totals.trials.sum():
         raise ConfigError("the past tests need at least one success and one failure")

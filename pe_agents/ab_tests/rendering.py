@@ -10,11 +10,12 @@ from pe_agents.analysis import tables
 
 
 def as_csv(advice: Advice) -> str:
-    return tables.csv_text(advice.arms).removesuffix("\n")
+    return tables.csv_text(_records(advice)).removesuffix("\n")
 
 
 def as_json(advice: Advice) -> str:
-    arms = advice.arms.astype(object).where(advice.arms.notna(), None).to_dict("records")
+    records = _records(advice)
+    arms = records.astype(object).where(records.notna(), None).to_dict("records")
     found = {"policy": advice.policy, "arms": arms, "decision": advice.decision._asdict()}
     return json.dumps(found | {"columns": advice.test.columns, "notes": advice.notes}, indent=2)
 
@@ -26,15 +27,17 @@ def as_table(advice: Advice) -> str:
 
 
 def verdict(advice: Advice) -> str:
-    arm, loss, max_loss, stop = advice.decision
-    arm, cost = tables.printable(arm), f"an expected loss of {_percent(advice, loss, 1)}"
+    arm, loss, max_loss, stop, withheld = advice.decision
+    if arm is None or loss is None:
+        return f"{'Go on' if 'rate' in advice.arms else 'No verdict'}: {withheld}."
+    arm, cost = tables.printable(arm), f"an expected loss of {figure(advice, loss, 1)}"
     if max_loss is None:
         return f"{arm} leads, with {cost}. Whether to stop depends on --max_loss."
-    limit = f"the limit of {100 * max_loss:g}%"
+    limit = (
+        f"the limit of {max_loss:g}" if advice.has_amounts else f"the limit of {100 * max_loss:g}%"
+    )
     if stop:
         return f"Stop, and choose {arm}: it has {cost}, within {limit}."
-    if loss <= max_loss:
-        return "Go on: a decision needs two arms with trials, and at least one success."
     return f"Go on: {arm} leads, but has {cost}, above {limit}."
 
 
@@ -44,25 +47,39 @@ def cells(advice: Advice) -> pd.DataFrame:
     if "allocation" in arms:
         columns["next batch"] = arms["allocation"].map("{:,}".format)
         columns["share"] = arms["share"].map("{:.1%}".format)
-    columns |= {name: arms[name].map("{:,}".format) for name in ("trials", "successes")}
-    rate, low, high = (
-        arms[x].map(lambda x: _percent(advice, x)) for x in ("rate", "rate_low", "rate_high")
+    columns["trials"] = arms["trials"].map("{:,}".format)
+    columns["non-zero" if advice.has_amounts else "successes"] = arms["successes"].map(
+        "{:,}".format
     )
-    columns |= {"rate": rate, "95% interval": low + " to " + high}
+    if "rate" not in arms:  # The split is at fault, so nothing is compared.
+        return pd.DataFrame(columns)
+    rate, low, high = (
+        arms[x].map(lambda x: figure(advice, x)) for x in ("rate", "rate_low", "rate_high")
+    )
+    columns |= {"mean" if advice.has_amounts else "rate": rate, "95% interval": low + " to " + high}
     if "lift" in arms:
         lift, low, high = (arms[x].map("{:+.1%}".format) for x in ("lift", "lift_low", "lift_high"))
         lifts = lift + " (" + low + " to " + high + ")"
-        columns["lift (95%)"] = lifts.where(arms["arm"] != advice.question.control, "control")
+        columns["lift (95%)"] = lifts.where(arms["arm"] != advice.control, "control")
     columns["P(best)"] = arms["probability_best"].map("{:.1%}".format)
-    columns["expected loss"] = arms["expected_loss"].map(lambda x: _percent(advice, x, 1))
+    columns["expected loss"] = arms["expected_loss"].map(lambda x: figure(advice, x, 1))
     return pd.DataFrame(columns)
 
 
-def _percent(advice: Advice, x: float, more_decimals: int = 0) -> str:
-    """With enough decimals for three digits of the highest rate."""
-    highest = advice.arms["rate"].max()
-    decimals = max(int(-np.log10(highest)), 1) + 1 if highest > 0 else 2
-    return "–" if np.isnan(x) else f"{x:.{decimals + more_decimals}%}"
+def figure(advice: Advice, x: float, more_decimals: int = 0) -> str:
+    """A rate or a mean, with enough decimals for three digits of the highest."""
+    scale, unit = (1, "") if advice.has_amounts else (100, "%")
+    decimals = max(2 - int(np.floor(np.log10(scale * advice.arms["rate"].max()))), 2)
+    return f"{scale * x:,.{decimals + more_decimals}f}{unit}" if np.isfinite(x) else "–"
+
+
+def _records(advice: Advice) -> pd.DataFrame:
+    arms = advice.arms.replace(np.inf, np.nan)
+    if advice.has_amounts:
+        return arms.rename(
+            columns=lambda x: x.replace("rate", "mean").replace("successes", "non_zero")
+        )
+    return arms
 
 
 FORMATS = {"table": as_table, "csv": as_csv, "json": as_json}

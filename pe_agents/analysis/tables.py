@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _LATEX_WORDS = {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -21,8 +22,8 @@ _LATEX = str.maketrans({symbol: f"\\{symbol}" for symbol in "&%$#_{}"} | _LATEX_
 
 
 def printable(text: str) -> str:
-    """One line, without control characters."""
-    return "".join(character if character.isprintable() else " " for character in text)
+    """One line, without characters that steer a terminal or reverse the text after them."""
+    return _CONTROLS.sub(" ", text)
 
 
 def markdown_text(text: str) -> str:
@@ -31,7 +32,7 @@ def markdown_text(text: str) -> str:
 
 
 def latex_text(text: str) -> str:
-    return printable(text).translate(_LATEX)
+    return "".join(x if x.isprintable() else " " for x in text).translate(_LATEX)
 
 
 def aligned(table: pd.DataFrame) -> str:

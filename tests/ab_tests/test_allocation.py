@@ -1,3 +1,4 @@
+import functools
 import subprocess
 import sys
 import warnings
@@ -5,9 +6,11 @@ import warnings
 import numpy as np
 import pytest
 
-from pe_agents import ConfigError
-from pe_agents.ab_tests import OutsideTrainingRange, allocate, fit_prior, rounding
+from pe_agents import ConfigError, ab_tests
+from pe_agents.ab_tests import OutsideTrainingRange, fit_prior, rounding
 from tests import helpers
+
+allocate = functools.partial(ab_tests.allocate, steady=True)
 
 
 @pytest.fixture(autouse=True)

@@ -4,11 +4,17 @@ import pytest
 from scipy import stats
 
 from pe_agents import ConfigError
-from pe_agents.ab_tests import Prior, backtest
+from pe_agents.ab_tests import Prior, backtest, fit_prior, history
 from pe_agents.ab_tests.backtest import simulation, truths
 from pe_agents.ab_tests.backtest.outcomes import Outcomes
 from pe_agents.ab_tests.backtest.simulation import EQUAL, INDEX, ORACLE, OURS, THOMPSON
 from pe_agents.ab_tests.counts import Counts, checked
+from pe_agents.ab_tests.observations import Observations
+
+
+def past(tests):
+    named = {str(i): Observations.of(*test) for i, test in enumerate(tests)}
+    return history.usable(named, steady=False)
 
 
 def turn(trials, successes, remaining, batch, copies=1):
@@ -48,7 +54,7 @@ def test_the_zoos_policy_beats_its_rivals_on_new_tests():
     rng = np.random.default_rng(0)
     rates = rng.uniform(0.005, 0.05, [300, 1]) * rng.lognormal(0, 0.3, [300, 6])
     tests = [checked([3000] * 6, won) for won in rng.binomial(3000, rates)]
-    won = backtest.replay(tests, batches=10, repeats=4, seed=0)
+    won = backtest.replay(past(tests)[0], batches=10, repeats=4, seed=0)
     assert won.index.tolist() == list(range(300))
     np.testing.assert_allclose(won[ORACLE].sum(), 18_000 * rates.max(axis=1).sum(), rtol=0.02)
     np.testing.assert_allclose(won[EQUAL].sum(), 3000 * rates.sum(), rtol=0.01)
@@ -61,7 +67,9 @@ def test_identical_arms_show_a_lift_only_at_their_observed_rates():
     tests = [
         checked([5000] * 4, won) for won in np.random.default_rng(0).binomial(5000, 0.02, [30, 4])
     ]
-    honest, flattering = (backtest.replay(tests, 10, 10, 0, observed) for observed in (False, True))
+    honest, flattering = (
+        backtest.replay(past(tests)[0], 10, 10, 0, observed) for observed in (False, True)
+    )
     assert backtest.lifts(honest)["value"].abs().max() == 0
     assert all("cannot tell" in line for line in backtest.verdicts(honest))
     assert backtest.lifts(flattering).loc[OURS, "low"] > 2
@@ -90,12 +98,43 @@ def test_it_says_plainly_when_another_policy_wins():
 
 
 def test_tests_without_a_choice_are_left_out_and_too_few_are_refused():
-    tests = {"one": checked([9, 0], [1, 0]), "two": checked([9, 0, 8], [1, 0, 2])}
-    (kept,), notes = backtest.usable(tests)
-    assert (kept.trials.tolist(), len(notes)) == ([9, 8], 2)
-    assert backtest.cautions([kept, checked([500, 500], [400, 420])], 20) == [
+    tests = [([9, 0], [1, 0]), ([9, 0, 8], [1, 0, 2]), ([500, 500], [400, 420])]
+    (kept, high), notes = past(tests)
+    assert (kept.counts.trials.tolist(), len(notes)) == ([9, 8], 2)
+    assert backtest.cautions([kept, high], 20) == [
         "1 of 2 tests have a budget under 100 trials, outside ab_test's training range",
         "1 of 2 tests have a rate over 50%, outside ab_test's training range",
     ]
     with pytest.raises(ConfigError, match="needs 4 tests"):
         backtest.replay([kept], 20, None, 0)
+
+
+# The arms are identical. Rates double on the second day, when B has most of the traffic.
+SHIFTED = ([[9000, 1000], [1000, 9000]], [[180, 20], [40, 360]])
+
+
+def test_a_history_by_date_is_compared_within_its_periods():
+    tests, _ = past([SHIFTED] * 6)
+    # Each day says as much of their gap as 1,800 trials of each arm would.
+    np.testing.assert_allclose(tests[0].counts, [[3600, 3600], [108, 108]], rtol=0.005)
+    assert tests[0].budget == 20_000
+    assert backtest.lifts(backtest.replay(tests, 10, 5, 0))["value"].abs().max() == 0
+    assert np.argmax(fit_prior([SHIFTED] * 50).spread_weights) == 0
+
+
+def test_chance_in_a_history_of_shifting_traffic_is_no_difference():
+    trials = np.array([[9500, 500], [500, 9500]])
+    won = np.random.default_rng(0).binomial(trials, [[0.02], [0.04]], [200, 2, 2])
+    assert not truths.arms_differ([x.counts for x in past((trials, x) for x in won)[0]])
+
+
+def test_past_totals_from_unequal_traffic_need_steady_rates():
+    equal, unequal = ([900, 900], [20, 30]), ([9000, 1000], [180, 40])
+    kept, (note,) = past([equal, unequal, equal])
+    assert [x.name for x in kept] == ["0", "2"]
+    assert "1 of 3 tests, such as '1', are totals from unequal traffic" in note
+    with pytest.raises(ConfigError, match="--steady"):
+        past([unequal, unequal, equal])
+    with pytest.raises(ConfigError, match=r"past test 1: .* steady=True"):
+        fit_prior([equal, unequal])
+    assert len(history.usable({"x": Observations.of(*unequal)}, steady=True)[0]) == 1

@@ -5,19 +5,14 @@ import datetime
 import pytest
 
 from pe_agents import ConfigError
-from pe_agents.ab_tests import advice, reading
+from pe_agents.ab_tests import reading
 from pe_agents.ab_tests.reading.headers import Hints
-from tests.ab_tests.test_reading import file, read  # noqa: F401 - a fixture.
+from tests.ab_tests.files import counts, file, read  # noqa: F401 - a fixture.
 
 DAILY = (
     "date,variant,visitors,conversions\n{1},A,1000,22\n{1},B,900,31\n{0},A,1000,20\n{0},B,1000,30\n"
 )
 BY_DAY = [[[1000, 1000], [1000, 900]], [[20, 30], [22, 31]]]
-USERS = "user,group,converted\n1001,control,0\n1002,treatment,1\n1003,control,1\n1004,control,0\n"
-
-
-def counts(path, test=None, **hints):
-    return [x.tolist() for x in reading.read_counts(path, Hints(**hints), test).counts]
 
 
 def test_a_name_in_utf8_stays_as_typed(file):
@@ -38,6 +33,10 @@ def test_a_name_in_utf8_stays_as_typed(file):
         ("Week 9", "Week 10"),
         ("2025-W52", "2026-W1"),
         ("9", "10"),
+        ("Week 52", "Week 1"),
+        ("Mar 2", "Mar 3"),
+        ("31 Dec", "1 Jan"),
+        ("31.1.", "1.2."),
     ],
 )
 def test_dates_as_people_spell_them_become_periods_in_order(days, file):
@@ -70,32 +69,8 @@ def test_flags_settle_what_is_ambiguous(file):
 
 
 @pytest.mark.parametrize(
-    "content",
-    [
-        USERS,
-        USERS.replace("user,", "User ID,").replace(",0", ",False").replace(",1\n", ",TRUE\n"),
-        f"An export\n\n{USERS}\n".replace(",", ";").replace("\n", "\r\n").encode("utf-16"),
-        "group,converted\ncontrol,no\ntreatment,yes\ncontrol,yes\ncontrol,no",
-        {"S": [row.split(",") for row in USERS.split()]},
-    ],
-)
-def test_users_are_counted_by_arm(content, file):
-    assert read(file(content)) == {"control": (3, 1), "treatment": (1, 1)}
-
-
-@pytest.mark.parametrize("time", ["2026-01-0{} 0{}:30:00.5", "1767{}00000", "1767{}0000{}000"])
-def test_users_times_become_days(time, file):
-    rows = [f"{i},{time.format(1 + i // 4, i)},{'AB'[i % 2]},{int(i == 7)}" for i in range(8)]
-    path = file("\n".join(["user_id,timestamp,group,converted", *rows]))
-    assert counts(path) == [[[2, 2], [2, 2]], [[0, 0], [0, 1]]]
-
-
-@pytest.mark.parametrize(
     ("content", "message"),
     [
-        (f"{USERS}1002,control,0", "row 6: 'user' '1002' is in an earlier row"),
-        (USERS + "".join(f"{i},control,0\n" for i in range(9)) + "9,control,", "row 15: .* 0 or 1"),
-        (f"{USERS}7,control,0,1", "do not fit its header"),
         (
             "variant,subscribers,orders,total\nA,10000,200,19800\nB,10000,260,32740",
             "--trials_column",
@@ -106,7 +81,7 @@ def test_users_times_become_days(time, file):
             "--cumulative",
         ),
         ("day,arm,enrolled,wins\n1,A,90,1\n1,B,80,0\n2,A,70,0\n2,B,90,1", "--trials_column"),
-        ("week,arm,n,wins\n51,A,9,1\n51,B,9,1\n52,A,9,1\n1,A,9,1", "have no years"),
+        ("day,arm,n,wins\n30,A,9,1\n30,B,9,1\n31,A,9,1\n1,A,9,1", "have no years"),
         (
             "arm,n,conversions\nA,90000,18.992\nB,90000,25.5",
             "18.992 .* other counts have fractions",
@@ -128,17 +103,17 @@ def test_days_are_no_arms(file):
     assert read(path) == {"1": (1000, 20), "2": (1000, 30)}
 
 
-def test_a_history_by_day_or_by_user_has_each_arms_totals(file):
+def test_a_history_may_be_by_day_or_by_user(file):
     def history(content):
         tests = reading.read_history(file(content), Hints()).tests
-        return {name: [x.tolist() for x in test] for name, test in tests.items()}
+        return {name: [x.trials.tolist(), x.successes.tolist()] for name, x in tests.items()}
 
     daily = (
         "experiment_id,date,variation_key,users,clicks\nx,1,a,9,1\nx,1,b,9,2\nx,2,a,8,3\nx,2,b,7,0"
     )
-    assert history(daily) == {"x": [[17, 16], [4, 2]]}
+    assert history(daily) == {"x": [[[9, 9], [8, 7]], [[1, 2], [3, 0]]]}
     users = "test,user,group,converted\nx,7,a,0\nx,8,b,1\nx,9,a,1\ny,7,a,0"
-    assert history(users) == {"x": [[2, 1], [1, 1]], "y": [[1], [0]]}
+    assert history(users) == {"x": [[[2, 1]], [[1, 1]]], "y": [[[1]], [[0]]]}
     with pytest.raises(ConfigError, match="--arm_column"):
         history(daily.replace("variation_key", "other"))
 
@@ -146,7 +121,10 @@ def test_a_history_by_day_or_by_user_has_each_arms_totals(file):
 def test_an_ad_platforms_export_is_read_with_notes(file):
     rows = ["A,1000,18.99", "B,900,", "(not set),100,4", "Total,1987,23", "Total: Account,9000,400"]
     test = reading.read_counts(file("\n".join(["Ad,Users,Conversions", *rows])), Hints())
-    assert (test.arms, [x.tolist() for x in test.counts]) == (["A", "B"], [[1000, 900], [19, 0]])
+    assert (test.arms, [x.tolist() for x in test.seen.totals()]) == (
+        ["A", "B"],
+        [[1000, 900], [19, 0]],
+    )
     assert test.notes == [
         "row 2, and any like it: a fraction of 'Conversions' was rounded",
         "row 3, and any like it: a blank 'Conversions' was read as 0",
@@ -155,11 +133,6 @@ def test_an_ad_platforms_export_is_read_with_notes(file):
         "'(not set)' is no arm, and was left out",
     ]
     assert test.columns == {"trials": "Users", "successes": "Conversions", "arm": "Ad"}
-
-
-def test_names_that_differ_only_in_case_are_noted(file):
-    notes = reading.read_counts(file(f"{USERS}1005,Control,0"), Hints()).notes
-    assert notes == ["'control' and 'Control' were read as different arms"]
 
 
 def test_running_totals_may_end_for_a_dropped_arm(file):
@@ -172,7 +145,87 @@ def test_a_daily_ad_exports_summary_row_is_left_out(total, file):
     assert counts(file(DAILY.format("2026-01-01", "2026-01-02") + total)) == BY_DAY
 
 
-@pytest.mark.parametrize("rows", ["A,10,3", "A,6000,0\nB,6000,0"])
-def test_there_is_no_stop_without_evidence(rows, file):
-    test = reading.read_counts(file(f"arm,n,wins\n{rows}"), Hints())
-    assert advice.advise(test, advice.Question(max_loss=0.001)).decision.stop is False
+def running_totals(trials):
+    rows = (
+        f"2026-03-{day + 1:02},{arm},{n},{n // 50}" for day, n in enumerate(trials) for arm in "AB"
+    )
+    return "\n".join(["date,arm,visitors,conversions", *rows])
+
+
+@pytest.mark.parametrize(
+    "days",
+    [
+        [*range(1000, 8000, 1000), *range(7000, 14_000, 1000)],  # One is flat.
+        [*range(0, 14_000, 1000)],
+        [*range(1000, 8000, 1000), 6900, *range(8000, 14_000, 1000)],  # One is revised down.
+        [12_000, 13_000],
+    ],
+)
+def test_running_totals_are_never_summed_unasked(days, file):
+    path = file(running_totals(days))
+    for hints in ({}, {"period": ""}):
+        with pytest.raises(ConfigError, match="--cumulative or --nocumulative"):
+            read(path, **hints)
+        assert read(path, cumulative=True, **hints) == {"A": (13_000, 260), "B": (13_000, 260)}
+    assert read(path, cumulative=False)["A"][0] == sum(days)
+
+
+@pytest.mark.parametrize("days", [[0, 1000, 1000, 1000], [900, 1100, 1000, 1200, 700, 1000]])
+def test_daily_counts_need_no_flag(days, file):
+    assert read(file(running_totals(days)))["A"][0] == sum(days)
+
+
+def test_counts_that_keep_falling_are_no_running_totals(file):
+    with pytest.raises(ConfigError, match="cannot be running totals"):
+        read(file(running_totals([1000, 900, 1000, 800])), cumulative=True)
+
+
+@pytest.mark.parametrize("days", [("2026-01-31", "2026-02-01"), ("02/01/2026", "01/02/2026")])
+def test_dates_are_summed_over_on_request(days, file):
+    assert counts(file(DAILY.format(*days)), period="") == [[2000, 1900], [42, 61]]
+
+
+def test_a_weekday_says_which_of_two_numbers_is_the_month(file):
+    path = file(DAILY.format("Mon 2/3/2026", "Wed 1/4/2026"))
+    assert counts(path) == BY_DAY
+    assert counts(file(DAILY.format("Sun 1/4/2026", "Tue 2/3/2026"))) == BY_DAY
+
+
+def test_weeks_go_on_past_the_new_year(file):
+    rows = [f"{week},{arm},900,{9 + week % 2}" for week in (51, 52, 1, 2) for arm in "AB"]
+    for order in (rows, rows[::-1]):
+        test = reading.read_counts(file("\n".join(["week,arm,n,wins", *order])), Hints())
+        assert test.periods == ["51", "52", "1", "2"]
+
+
+@pytest.mark.parametrize("name", ["$multiple", "__multiple__"])
+def test_users_who_saw_several_arms_are_no_arm(name, file):
+    path = file(f"variant,users,conversions\nA,900,20\nB,900,25\n{name},40,30")
+    test = reading.read_counts(path, Hints())
+    assert (test.arms, test.notes) == (["A", "B"], [f"{name!r} is no arm, and was left out"])
+
+
+SEGMENTS = (
+    "day,country,arm,n,wins\n1,US,A,600,15\n1,DE,A,400,5\n1,US,B,1000,30\n"
+    "2,US,A,1000,22\n2,US,B,500,20\n2,,B,400,11\n"
+)
+
+
+def test_segments_are_summed_on_request(file):
+    with pytest.raises(ConfigError, match=r"row 3: the arm 'A' is in row 2 too: .* --sum_segments"):
+        counts(file(SEGMENTS))
+    assert counts(file(SEGMENTS), sum_segments=True) == BY_DAY
+    assert counts(file(f"{SEGMENTS}1,US,Total,1600,45"), sum_segments=True) == BY_DAY
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ("1,DE,A,400,5", "row 8: the arm 'A' is in row 3 too"),
+        ("1,All countries,A,1000,20", "row 8: .* a total of its segments"),
+        ("1,,A,1000,20", "row 8: .* a total of its segments"),
+    ],
+)
+def test_no_segment_counts_twice(row, message, file):
+    with pytest.raises(ConfigError, match=message):
+        counts(file(SEGMENTS + row), sum_segments=True)

@@ -1,39 +1,16 @@
 import zipfile
 
-import openpyxl
 import pytest
 
 from pe_agents import ConfigError
 from pe_agents.ab_tests import reading
 from pe_agents.ab_tests.reading import numerals
 from pe_agents.ab_tests.reading.headers import Hints
+from tests.ab_tests.files import file, read  # noqa: F401 - a fixture.
 
 CLEAN = "arm,trials,successes\nCafé,1234,56\nB,2000,70\n"
 EXPECTED = {"Café": (1234, 56), "B": (2000, 70)}
 ROWS = [["Variant", "Visitors", "Conversions"], ["Café", 1234, 56], ["B", "2,000", 70.0]]
-
-
-@pytest.fixture
-def file(tmp_path):
-    def write(content):
-        path = tmp_path / "counts"
-        if isinstance(content, dict):
-            book = openpyxl.Workbook()
-            for name, rows in content.items():
-                sheet = book.create_sheet(name)
-                for row in rows:
-                    sheet.append(row)
-            book.save(path)
-        else:
-            path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return path
-
-    return write
-
-
-def read(path, **hints):
-    test = reading.read_counts(path, Hints(**hints))
-    return dict(zip(test.arms, zip(*test.counts, strict=True), strict=True))
 
 
 @pytest.mark.parametrize(
@@ -104,16 +81,16 @@ def test_rows_that_are_left_out_are_noted(file):
             f"{CLEAN}Total,3000,126\n",
             "row 4: it is called 'Total', but the other rows sum to 3,234",
         ),
-        (f"{CLEAN}Yhteensä,3234,126\n", "row 4: 'Yhteensä' is the sum of the rows above"),
+        (f"{CLEAN}Yhteensä,3234,126\n", "'Yhteensä' is the sum of the rows above"),
         ("arm,Visitors,Sessions,wins\nA,5,6,1\n", "'Visitors' and 'Sessions' .* --trials_column"),
         ("arm,trials,yes\nA,5,1\n", "row 1: there is no column for the successes .* --successes_"),
         ("arm,sent,No response\nA,5,1\n", "no column for the successes"),
-        ("arm,User ID,Order ID\nA,5,1\n", "no column for the trials"),
+        ("arm,User ID,Order ID\nA,5,1\n", "no column for the successes"),
         ("price,sent,opens,status\n$9,5,1,on\n", "no column for the arm"),
         ("arm,visitors,clicks,note\nA,12,005,3\n", "row 2: 'clicks' is not a whole number"),
         (f"{CLEAN}Average,1617,63\n", "row 4: 'Average' looks like no arm"),
         ("trials,wins\n5,1\n", "no column for the arm"),
-        ("test,arm,trials,wins\nx,A,5,1\ny,B,5,1\n", "row 3: 'y' is a second test"),
+        ("test,arm,trials,wins\nx,A,5,1\ny,B,5,1\n", "'y' is a second test"),
         ("arm,trials,successes\n", "no counts below the header"),
         ("", "is empty"),
         (bytes(range(256)), "is not text"),
@@ -122,7 +99,7 @@ def test_rows_that_are_left_out_are_noted(file):
         ({"S": [*ROWS, ["C", 1.234, 1]]}, "row 4: 'Visitors' must be a whole number"),
         ({"S": [*ROWS, ["C", True, 1]]}, "row 4: .* not True"),
         ({"May": ROWS, "June": ROWS}, "'May' and 'June' each hold counts: .* --sheet"),
-        pytest.param(CLEAN + "\n" * 10**7, "larger than the limit of 10 MB", id="large"),
+        pytest.param(CLEAN + "\n" * 10**7, "past the limit of 10 MB", id="large"),
         pytest.param(CLEAN + "".join(f"{i},5,1\n" for i in range(999)), "1,000 arms", id="arms"),
     ],
 )
@@ -182,13 +159,13 @@ def test_what_is_no_count(text):
 def test_a_past_tests_total_is_no_arm_and_no_test(title, total, file):
     content = f"test,{title},views,clicks\nx,A,10,1\nx,B,20,2\n{total}"
     (test,) = reading.read_history(file(content), Hints()).tests.values()
-    assert test.trials.tolist() == [10, 20]
+    assert test.trials.tolist() == [[10, 20]]
 
 
 def test_a_history_is_grouped_by_test_without_its_totals(file):
     rows = ["x,A,10,1", "y,A,30,3", "x,B,20,2", "x,Total,30,3", "y,B,40,4", "Total,,100,10"]
     history = reading.read_history(file("\n".join(["test_id,arm,views,clicks", *rows])), Hints())
-    trials = {name: test.trials.tolist() for name, test in history.tests.items()}
+    trials = {name: test.trials[0].tolist() for name, test in history.tests.items()}
     assert (trials, len(history.notes)) == ({"x": [10, 20], "y": [30, 40]}, 2)
     with pytest.raises(ConfigError, match="no column for the test"):
         reading.read_history(file(CLEAN), Hints())

@@ -10,8 +10,9 @@ from pe_agents.ab_tests import learned
 from pe_agents.ab_tests.backtest import simulation, truths
 from pe_agents.ab_tests.backtest.outcomes import MAX_BUDGET
 from pe_agents.ab_tests.backtest.simulation import EQUAL, ORACLE, OURS, OURS_FITTED
-from pe_agents.ab_tests.counts import Counts, by_size
-from pe_agents.ab_tests.priors import fit_prior
+from pe_agents.ab_tests.counts import by_size
+from pe_agents.ab_tests.history import PastTest
+from pe_agents.ab_tests.priors import fitted_to
 from pe_agents.analysis import plots, statistics, tables
 from pe_agents.errors import ConfigError, require_integer
 
@@ -30,26 +31,10 @@ _OBSERVED = (
 )
 
 
-def usable(tests: dict[str, Counts]) -> tuple[list[Counts], list[str]]:
-    """The tests that offer a choice, without their untried arms, and notes on the rest."""
-    kept, notes = [], []
-    for name, test in tests.items():
-        tried = test.trials > 0
-        if tried.sum() < 2:
-            notes.append(f"test {name!r} has fewer than two tried arms, and was left out")
-            continue
-        if test.trials.sum() >= MAX_BUDGET:
-            raise ConfigError(f"test {name!r} is past a backtest's limit of {MAX_BUDGET:,} trials")
-        if not tried.all():
-            notes.append(f"test {name!r} has arms without trials, which were left out")
-        kept.append(Counts(*(x[tried] for x in test)))
-    return kept, notes
-
-
-def cautions(tests: list[Counts], batches: int) -> list[str]:
+def cautions(tests: list[PastTest], batches: int) -> list[str]:
     """Notes on the tests that lie outside the policy's range, judged by their own counts."""
     outside: Counter[str] = Counter()
-    for _, counts in by_size(tests):
+    for _, counts in by_size(test.counts for test in tests):
         ones = np.ones(len(counts.trials), int)
         for reason, holds in learned.breaches(counts, batches * ones, ones).items():
             outside[reason] += int(holds.sum())
@@ -60,12 +45,15 @@ def cautions(tests: list[Counts], batches: int) -> list[str]:
 
 
 def replay(
-    tests: list[Counts], batches: int, repeats: int | None, seed: int, observed_rates: bool = False
+    past: list[PastTest], batches: int, repeats: int | None, seed: int, observed_rates: bool = False
 ) -> pd.DataFrame:
     """Each policy's expected successes in each test, averaged over the repeats.
 
     Each half of the tests is played with a prior fitted to the other half.
     """
+    tests, budgets = [x.counts for x in past], np.array([x.budget for x in past])
+    if large := next((x.name for x in past if x.budget >= MAX_BUDGET), None):
+        raise ConfigError(f"test {large!r} is past a backtest's limit of {MAX_BUDGET:,} trials")
     if len(tests) < _MIN_TESTS:
         raise ConfigError(
             f"a backtest needs {_MIN_TESTS} tests with two or more tried arms, not {len(tests)}"
@@ -78,19 +66,21 @@ def replay(
     rates = truths.observed(tests, repeats) if observed_rates else truths.drawn(tests, repeats, rng)
     results: list[pd.DataFrame] = []
     for half in (0, 1):
-        prior = fit_prior(tests[1 - half :: 2])
-        for positions, (trials, _) in by_size(tests[half::2]):
+        prior = fitted_to(tests[1 - half :: 2])
+        for positions, _ in by_size(tests[half::2]):
             numbers = 2 * np.array(positions) + half
-            own, budgets = np.concatenate([rates[i] for i in numbers]), trials.sum(axis=1)
+            own, sizes = np.concatenate([rates[i] for i in numbers]), budgets[numbers]
             stream = [seed, len(results)]
-            won = simulation.successes(own, budgets.repeat(repeats), batches, prior, stream)
+            won = simulation.successes(own, sizes.repeat(repeats), batches, prior, stream)
             results.append(pd.DataFrame(won, numbers.repeat(repeats)))
     return pd.concat(results).groupby(level=0).mean()
 
 
-def basis(tests: list[Counts], observed_rates: bool) -> str:
+def basis(tests: list[PastTest], observed_rates: bool) -> str:
     """What `replay` takes as true."""
-    return _OBSERVED if observed_rates else _DRAWN if truths.arms_differ(tests) else _ALIKE
+    if observed_rates:
+        return _OBSERVED
+    return _DRAWN if truths.arms_differ([test.counts for test in tests]) else _ALIKE
 
 
 def lifts(won: pd.DataFrame, over: str = EQUAL) -> pd.DataFrame:

@@ -8,7 +8,6 @@ import numpy as np
 from pe_agents.ab_tests import learned, rounding
 from pe_agents.ab_tests.backtest.outcomes import Outcomes
 from pe_agents.ab_tests.counts import Counts
-from pe_agents.ab_tests.estimates import Posterior
 from pe_agents.ab_tests.priors import Prior
 
 EQUAL, THOMPSON, INDEX = "equal split", "Thompson", "simple index"
@@ -27,10 +26,16 @@ class Turn(NamedTuple):
     prior: Prior | None
     rng: np.random.Generator
 
-    def posterior(self) -> Posterior:
-        if self.prior is None:
-            return Posterior.pooled(self.counts)
-        return Posterior.of(self.counts, self.prior.arm_rate)
+    def beta_posterior(self) -> tuple[np.ndarray, np.ndarray]:
+        """The rivals'. Without history, its prior is the test's own rate, worth one rare outcome.
+
+        A flat prior would give an untried arm all the traffic.
+        """
+        trials, successes = self.counts
+        won, lost = (x.sum(axis=-1, keepdims=True) + 0.5 for x in (successes, trials - successes))
+        pooled = np.maximum(won / lost, 1), np.maximum(lost / won, 1)
+        a, b = pooled if self.prior is None else self.prior.arm_rate
+        return a + successes, b + trials - successes
 
 
 Policy = Callable[[Turn], np.ndarray]  # Gives each arm's trials, [tests, arms].
@@ -38,7 +43,7 @@ Policy = Callable[[Turn], np.ndarray]  # Gives each arm's trials, [tests, arms].
 
 def thompson(turn: Turn) -> np.ndarray:
     tests, arms = turn.counts.trials.shape
-    winners = turn.rng.beta(*turn.posterior(), [_THOMPSON_DRAWS, tests, arms]).argmax(axis=-1)
+    winners = turn.rng.beta(*turn.beta_posterior(), [_THOMPSON_DRAWS, tests, arms]).argmax(axis=-1)
     wins = np.bincount((winners + arms * np.arange(tests)).ravel(), minlength=tests * arms)
     return rounding.drawn(wins.reshape(tests, arms), turn.batch, turn.rng)
 
@@ -48,8 +53,8 @@ def simple_index(turn: Turn) -> np.ndarray:
 
     An arm's deviation shrinks with what it has been given of this batch.
     """
-    posterior, allotted = turn.posterior(), np.zeros_like(turn.counts.trials)
-    mean, pseudo_count = posterior.mean, posterior.a + posterior.b
+    (a, b), allotted = turn.beta_posterior(), np.zeros_like(turn.counts.trials)
+    mean, pseudo_count = a / (a + b), a + b
     optimism = np.sqrt(turn.remaining / (turn.remaining + turn.counts.trials.sum(axis=1)))
     for size in _equal_parts(turn.batch, _INDEX_SLICES):
         index = mean + optimism[:, None] * np.sqrt(

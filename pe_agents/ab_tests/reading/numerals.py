@@ -1,11 +1,14 @@
-"""Counts as people write them."""
+"""Counts and amounts as people write them."""
 
 import re
 import unicodedata
 from collections.abc import Iterable
 from decimal import Decimal
 
+import pandas as pd
+
 from pe_agents.ab_tests.counts import whole
+from pe_agents.ab_tests.observations import MAX_AMOUNT
 from pe_agents.errors import ConfigError
 
 # 1,234,567 or India's 12,34,567, and then perhaps ".00" with another mark.
@@ -52,3 +55,31 @@ def count(name: str, cell: object) -> int:
             return whole(name, float(number))
     cause = "is negative" if re.match(r"[-−]\d", text) else "is not a whole number"
     raise ConfigError(f"{name} {cause}: {cell[:_MAX_LENGTH]!r}")
+
+
+def amounts(name: str, cells: pd.Series, decimal: str | None) -> pd.Series:
+    """A column by row number. It has one decimal mark, and at most one currency."""
+    texts = cells.drop_duplicates()
+    bare = texts.str.normalize("NFKC").str.strip().str.removeprefix("'")
+    if len(signs := bare.str.extract("([$€£¥₹])")[0].dropna()):
+        bare = bare.str.strip(f"{signs.iloc[0]} ")
+    readings = [_with_decimal_mark(bare, mark) for mark in decimal or ".,"]
+    found, *others = sorted(readings, key=lambda x: x.isna().sum())
+    if len(bad := texts[~(found <= MAX_AMOUNT)]):
+        raise ConfigError(
+            f"row {bad.index[0]}: {name} must be a number from 0 to {MAX_AMOUNT:g}, spelled like "
+            f"the others, not {bad.iloc[0][:_MAX_LENGTH]!r}"
+        )
+    if others and others[0].notna().all() and len(unclear := texts[found != others[0]]):
+        raise ConfigError(
+            f"row {unclear.index[0]}: the mark in {unclear.iloc[0]} could be a decimal one or "
+            "separate thousands: pass --decimal=. or --decimal=,"
+        )
+    return cells.map(pd.Series(found.to_numpy(), texts))
+
+
+def _with_decimal_mark(texts: pd.Series, mark: str) -> pd.Series:
+    group = f"[{'.,'.replace(mark, '')} '’]"
+    whole_part = rf"[1-9]\d{{0,2}}({group}\d{{2,3}})*{group}\d{{3}}|\d+|(?=[{mark}]\d)"
+    fits = texts.str.fullmatch(rf"\+?({whole_part})([{mark}]\d*)?([eE][-+]?\d+)?")
+    return texts.where(fits).str.replace(group, "", regex=True).str.replace(mark, ".").astype(float)

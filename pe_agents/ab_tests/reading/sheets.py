@@ -1,12 +1,10 @@
 """A CSV, TSV or xlsx file as rows of cells."""
 
-import contextlib
 import csv
 import io
 import itertools
 import warnings
 import zipfile
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,9 +14,9 @@ from pe_agents.errors import ConfigError, one_line, suggestion
 
 _SEPARATORS = ",;\t|"
 MAX_TABLE_BYTES, MAX_USERS_BYTES = 10_000_000, 500_000_000
+_MAX_UNPACKED_BYTES, _MAX_CELLS = 50_000_000, 20_000_000
 _FIRST_ROWS = 1_000
 _ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
-_UNPACKED_FACTOR = 5  # How much larger than the limit a workbook may be when unpacked.
 
 
 class Sheet(NamedTuple):
@@ -32,9 +30,7 @@ class Sheet(NamedTuple):
 
     def whole(self) -> "Sheet":
         if len(self.text) > MAX_TABLE_BYTES:
-            raise ConfigError(
-                f"is larger than the limit of {MAX_TABLE_BYTES / 1e6:g} MB for counts"
-            )
+            raise ConfigError(f"is past the limit of {MAX_TABLE_BYTES / 1e6:g} MB for counts")
         sheet = _split(self.text, self.separator) if self.separator else self
         if sheet.fault:
             raise ConfigError(sheet.fault)
@@ -51,7 +47,14 @@ def read(path: Path, sheet_name: str | None) -> list[Sheet]:
     if len(data) > MAX_USERS_BYTES:
         raise ConfigError(f"is larger than the limit of {MAX_USERS_BYTES / 1e6:g} MB")
     if data.startswith(_ZIP):
-        return _workbook(data, MAX_TABLE_BYTES, sheet_name)
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # A sound workbook may warn of its styles.
+                return _workbook(data, sheet_name)
+        except ConfigError:
+            raise
+        except Exception as error:  # A damaged one can raise nearly anything.
+            raise ConfigError(f"is not a readable xlsx file ({one_line(error)})") from error
     if data.startswith(_OLD_EXCEL):
         raise ConfigError("is an old or encrypted Excel file: save it as plain xlsx, or as CSV")
     if sheet_name is not None:
@@ -78,46 +81,23 @@ def _split(text: str, separator: str, most: int | None = None) -> Sheet:
     return Sheet(None, rows, fault, text, separator)
 
 
-def _workbook(data: bytes, max_bytes: int, sheet_name: str | None) -> list[Sheet]:
+def _workbook(data: bytes, sheet_name: str | None) -> list[Sheet]:
     import openpyxl
 
-    with _as_damage():
-        unpacked = sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).infolist())
-        if unpacked > (limit := _UNPACKED_FACTOR * max_bytes):
-            raise ConfigError(f"unpacks to more than the limit of {limit / 1e6:g} MB")
-        book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
-        if sheet_name is None:
-            wanted = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
-        elif sheet_name in book.sheetnames:
-            wanted = [book[sheet_name]]
-        else:
-            raise ConfigError(
-                f"has no sheet {sheet_name!r}{suggestion(sheet_name, book.sheetnames)}"
-            )
-
-        sheets, room = [], 2 * max_bytes
-        for sheet in wanted:
-            sheet.reset_dimensions()  # Some programs state a wrong size, which would cut rows off.
-            sheets.append(Sheet(sheet.title, []))
-            for row in sheet.iter_rows(values_only=True):
-                if (room := room - len(row) - 1) < 0:
-                    raise ConfigError(f"spans more than the limit of {2 * max_bytes:,} cells")
-                sheets[-1].rows.append([_cell(value) for value in row])
-        return sheets
-
-
-def _cell(value: Any) -> Any:
-    return "" if value is None else value.strip() if isinstance(value, str) else value
-
-
-@contextlib.contextmanager
-def _as_damage() -> Iterator[None]:
-    """A damaged workbook can raise nearly anything, and a sound one warns of its styles."""
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            yield
-    except ConfigError:
-        raise
-    except Exception as error:
-        raise ConfigError(f"is not a readable xlsx file ({one_line(error)})") from error
+    unpacked = sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).infolist())
+    if unpacked > _MAX_UNPACKED_BYTES:
+        raise ConfigError(f"unpacks to more than the limit of {_MAX_UNPACKED_BYTES / 1e6:g} MB")
+    book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
+    if sheet_name is not None and sheet_name not in book.sheetnames:
+        raise ConfigError(f"has no sheet {sheet_name!r}{suggestion(sheet_name, book.sheetnames)}")
+    visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+    sheets, room = [], _MAX_CELLS
+    for sheet in visible if sheet_name is None else [book[sheet_name]]:
+        sheet.reset_dimensions()  # Some programs state a wrong size, which would cut rows off.
+        sheets.append(Sheet(sheet.title, []))
+        for row in sheet.iter_rows(values_only=True):
+            if (room := room - len(row) - 1) < 0:
+                raise ConfigError(f"spans more than the limit of {_MAX_CELLS:,} cells")
+            cells = ("" if x is None else x for x in row)
+            sheets[-1].rows.append([x.strip() if isinstance(x, str) else x for x in cells])
+    return sheets

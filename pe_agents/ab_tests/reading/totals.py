@@ -1,64 +1,51 @@
-"""Telling rows that sum up the others from arms."""
+"""Telling rows that sum up others from arms."""
 
 import re
+
+import numpy as np
 
 from pe_agents.ab_tests.reading.rows import TOTAL, Row
 from pe_agents.errors import ConfigError
 
-_MAYBE_TOTAL = re.compile(r"\b(all|totals?|overall|sum)\b", re.IGNORECASE)
-_STATISTIC = re.compile(r"\W*(average|avg|mean|median|difference)\W*", re.IGNORECASE)
-_LEEWAY = 0.05
+_SUBTOTAL = re.compile(r"(?i)\s+total$")  # A spreadsheet's "Spring test Total".
+_LEEWAY = 0.05  # A user who is in two rows counts once in their total.
 
 
-def remove(rows: list[Row], notes: list[str], label: str) -> list[Row]:
-    """A row whose `label` is blank, or says "total", must be the sum of the rest."""
-    kept, totals, whole = list[Row](), list[Row](), _sums(rows)
+def remove(rows: list[Row], notes: list[str]) -> list[Row]:
+    """A row that is called a total, or has no arm, must be the sum of the rows it covers."""
+    tests, parts, totals = {row.test for row in rows}, list[Row](), list[Row]()
     for row in rows:
-        name = getattr(row, label)
-        if _STATISTIC.fullmatch(name):
-            raise ConfigError(
-                f"row {row.number}: {name!r} looks like no {label}: remove or rename it"
-            )
-        is_sum = len(rows) > 2 and row.trials > 0 and _sums([row, row]) == whole
-        is_total = not name or TOTAL.fullmatch(name) or (is_sum and _MAYBE_TOTAL.search(name))
-        (totals if is_total else kept).append(row)
+        is_subtotal = _SUBTOTAL.search(row.test) and _SUBTOTAL.sub("", row.test) in tests
+        is_called_total = any(map(TOTAL.fullmatch, (row.test, row.arm or "total", row.period)))
+        (totals if is_subtotal or is_called_total else parts).append(row)
+    sums, has_dates = dict[tuple, np.ndarray](), len({row.period for row in parts}) > 1
+    for row in parts if totals else ():
+        sums |= {scope: np.add(sums.get(scope, 0), row.counts) for scope in _scopes(row)}
     for row in totals:
-        if kept and _sums([row]) == _sums(kept):
-            notes.append(f"row {row.number} is a total, and was left out")
-        elif kept and getattr(row, label) and _is_plausible(row, getattr(row, label), _sums(kept)):
-            notes.append(f"row {row.number} is a total unlike the rows' sum, and was left out")
-        elif not getattr(row, label):
-            raise ConfigError(f"row {row.number}: the {label} has no name")
-        else:
-            trials, successes = _sums(kept)
-            raise ConfigError(
-                f"row {row.number}: it is called {getattr(row, label)!r}, but the other rows sum "
-                f"to {trials:,} trials and {successes:,} successes: correct, remove or rename it"
-            )
-    return kept
+        covered = [sums[scope] for scope in _scopes(row) if scope in sums] or [np.zeros(2, int)]
+        is_exact = any((x == row.counts).all() for x in covered)
+        # Where every arm's row has a date, one without is no arm, whatever it sums.
+        if not is_exact and not (has_dates and TOTAL.fullmatch(row.period or "total")):
+            _require_near(row, covered)
+        unlike = "" if is_exact else " unlike the rows' sum"
+        notes.append(f"row {row.number} is a total{unlike}, and was left out")
+    return parts
 
 
-def require_none_unnamed(rows: list[Row]) -> None:
-    """Only the last row is doubted: a control with half of the traffic often comes first."""
-    *rest, last = rows
-    if sum(row.successes > 0 for row in rest) > 1 and _sums([last]) == _sums(rest):
+def _scopes(row: Row) -> list[tuple]:
+    """What a total in this row could cover, narrowest first."""
+    test = _SUBTOTAL.sub("", row.test)
+    within = [(test, period, x) for period in (row.period, "") for x in (row.segment, ())]
+    return [*within, ("", "", ())]
+
+
+def _require_near(total: Row, covered: list[np.ndarray]) -> None:
+    if not total.arm:
+        raise ConfigError(f"row {total.number}: the arm has no name")
+    trials, successes = covered[0]
+    is_wider = re.search(r":\s*\w", total.arm) and total.counts[0] > trials  # "Total: Account"
+    if not is_wider and not any((abs(x - total.counts) <= _LEEWAY * x + 1).all() for x in covered):
         raise ConfigError(
-            f"row {last.number}: {last.arm!r} is the sum of the rows "
-            "above. If it is their total, call it Total; if it is an arm, move it up"
+            f"row {total.number}: it is called {total.arm!r}, but the other rows sum to "
+            f"{trials:,} trials and {successes:,} successes: correct, remove or rename it"
         )
-
-
-def is_subtotal(test: list[Row]) -> bool:
-    """A spreadsheet's "Spring test Total", which stands where a test's name would."""
-    return len(test) == 1 and bool(re.search(r"(?<!grand)\stotal$", test[0].test, re.IGNORECASE))
-
-
-def _is_plausible(total: Row, name: str, sums: tuple[int, int]) -> bool:
-    """ "Total: Account" covers other rows too, and a user in two rows counts once in a total."""
-    if re.search(r":\s*\w", name) and total.trials > sums[0]:
-        return True
-    return all(abs(a - b) <= _LEEWAY * b + 1 for a, b in zip(_sums([total]), sums, strict=True))
-
-
-def _sums(rows: list[Row]) -> tuple[int, int]:
-    return sum(row.trials for row in rows), sum(row.successes for row in rows)
