@@ -20,10 +20,11 @@ from pe_agents.analysis import statistics, tables
 
 TESTS = flags.DEFINE_integer("tests", 1000, "In each world, for coverage.", lower_bound=20)
 SEED = flags.DEFINE_integer("seed", 0, "Picks the tests.", lower_bound=0)
+ROWS = flags.DEFINE_list("rows", None, "Only these outcomes, by their place from 0.")
 LIFT = flags.DEFINE_float("lift", None, "One true effect on the rarer outcome, such as 0.2.")
 
 _DAYS, _SPREADS = 10, (0.02, 0.5)
-_STOPPING_SHARE = 0.15  # Those tests are judged every day, so there are fewer.
+_STOPPING_SHARE = 0.3  # Those tests are judged every day, so there are fewer.
 _LIMITS = (0.01, 0.0025)  # As shares of the rarer outcome's rate, or of the mean amount.
 
 
@@ -108,6 +109,8 @@ def stops(world: World, rng: np.random.Generator) -> Iterator[tuple[float, float
 def main() -> None:
     covered, lost = {}, {}
     for index, (name, outcome) in enumerate(_OUTCOMES.items()):
+        if ROWS.value is not None and str(index) not in ROWS.value:
+            continue
         rng = np.random.default_rng([SEED.value, index])
         covered[name] = {
             split: ", ".join(f"{coverage((outcome, shares, x), rng):.1f}" for x in _LEVELS.values())

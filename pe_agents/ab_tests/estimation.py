@@ -63,13 +63,15 @@ def estimate(
 
 def summarise(seen: Observations, control: int | None, lower_is_better: bool) -> Estimate:
     posterior, ranks = Posterior(seen), seen.ranks()
-    means, less_shrunk = posterior.means(), posterior.less_shrunk_means()
-    loss = expected_loss(seen, means, lower_is_better)
-    found = *_bounded(means, less_shrunk), posterior.probability_best(lower_is_better), loss
-    found = tuple(mean_by_rank(x, ranks) for x in found)
-    if control is None:
-        return Estimate(*found)
-    return Estimate(*found, *_bounded(*(x / x[control] - 1 for x in (means, less_shrunk))))
+    means = np.array([posterior.means(), posterior.less_shrunk_means()])
+    if seen.amounts is None and seen.has_shifting_split():
+        # It then matters whether periods scale odds or rates, which counts seldom tell.
+        by_rates = Posterior(seen, log_rates=True).less_shrunk_means()
+        means = np.array([*means, by_rates.clip(max=1)])
+    loss = expected_loss(seen, means[0], lower_is_better)
+    found = [*_bounded(means), posterior.probability_best(lower_is_better), loss]
+    lifts = () if control is None else _bounded(means / means[:, [control]] - 1)
+    return Estimate(*(mean_by_rank(x, ranks) for x in found), *lifts)
 
 
 def expected_loss(seen: Observations, means: np.ndarray, lower_is_better: bool) -> np.ndarray:
@@ -78,10 +80,10 @@ def expected_loss(seen: Observations, means: np.ndarray, lower_is_better: bool) 
     return np.where(is_ready | ~is_ready.any(), loss, np.inf)
 
 
-def _bounded(draws: np.ndarray, less_shrunk: np.ndarray) -> tuple[np.ndarray, ...]:
-    """The median, and an interval that holds 95% of each.
+def _bounded(draws: np.ndarray) -> tuple[np.ndarray, ...]:
+    """From `[assumptions, arms, draws]`: the first's median, and an interval for 95% of each.
 
-    That of `draws` alone would cover well on average, but miss large true effects too often.
+    The first's own interval would cover well on average, but miss large effects too often.
     """
-    medians, lows, highs = np.quantile([draws, less_shrunk], [0.5, 0.025, 0.975], axis=2)
+    medians, lows, highs = np.quantile(draws, [0.5, 0.025, 0.975], axis=2)
     return medians[0], lows.min(axis=0), highs.max(axis=0)

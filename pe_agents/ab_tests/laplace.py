@@ -48,18 +48,19 @@ class Fit:
         family: Family,
         trials: np.ndarray,
         sums: np.ndarray,
-        dispersions: np.ndarray,
+        dispersions: np.ndarray | float,
         spreads: np.ndarray,
     ) -> None:
-        """Counts are `[periods, arms]`. An arm's variance is its dispersion times the family's."""
+        """Counts are `[periods, arms]`. A count's variance is its dispersion times the family's."""
         self.family, self._spreads = family, spreads
-        if not (ran := trials.any(axis=1)).any():
-            trials, sums, ran = *np.zeros([2, 1, trials.shape[1]]), np.s_[:]
+        counts = np.array(np.broadcast_arrays(trials, sums, dispersions))[:, trials.any(axis=1)]
+        nothing = np.ones([3, 1, trials.shape[1]]) * [[[0]], [[0]], [[1]]]
+        trials, sums, dispersions = counts if counts.size else nothing
         # Jeffreys' prior, half an event in one trial, is spread thin to keep every level finite.
-        share = (trials[ran] + 1e-9) / (trials[ran] + 1e-9).sum()
+        share = (trials + 1e-9) / (trials + 1e-9).sum()
         self._traffic = share.sum(axis=1)
-        self._trials = (trials[ran] + share) / dispersions
-        self._events = sums[ran] / dispersions + share / 2
+        self._trials = (trials + share) / dispersions
+        self._events = sums / dispersions + share / 2
 
         pooled = family.link(self._events.sum(axis=1) / self._trials.sum(axis=1))
         self._levels = np.tile(pooled, [len(spreads), 1])

@@ -35,9 +35,13 @@ VAGUE = Spreads(np.geomspace(0.05, 2, 6), np.full(6, 1 / 6))
 class Posterior:
     """Of one test. Its draws are evenly spread, and always the same."""
 
-    def __init__(self, seen: Observations, spreads: Spreads = VAGUE) -> None:
+    def __init__(
+        self, seen: Observations, spreads: Spreads = VAGUE, log_rates: bool = False
+    ) -> None:
+        """With `log_rates`, periods scale the rates of success, and not their odds."""
         order = np.argsort(seen.ranks(), kind="stable")
-        self._fit, self._sizes = _fit(seen.of_arms(order), spreads.sizes), spreads.sizes
+        self._fit = _fit(seen.of_arms(order), spreads.sizes, log_rates)
+        self._sizes = spreads.sizes
         self._weights = special.softmax(self._fit.log_evidence() + np.log(spreads.weights))
         self._modes, self._scales = (
             x[:, np.argsort(order)] for x in (self._fit.effects, self._fit.scales())
@@ -73,8 +77,7 @@ def as_totals(seen: Observations) -> Counts:
     """Totals at steady rates that say what `seen` does within its periods, and as surely."""
     if len(seen.trials) == 1:
         return seen.totals()
-    dispersions, spreads = np.ones(seen.arms), np.array([_UNSHRUNK])
-    fit = laplace.Fit(laplace.BINOMIAL, seen.trials, seen.successes, dispersions, spreads)
+    fit = laplace.Fit(laplace.BINOMIAL, seen.trials, seen.successes, 1, np.array([_UNSHRUNK]))
     trials, rates = seen.totals().trials, fit.means(0, fit.effects[0])
     information = trials * rates * (1 - rates) + 1e-9
     if_steady = information * (1 - information / information.sum()) + 1e-9
@@ -83,14 +86,24 @@ def as_totals(seen: Observations) -> Counts:
     return Counts(*np.rint([trials, trials * rates]).astype(np.int64))
 
 
-def _fit(seen: Observations, spreads: np.ndarray) -> laplace.Fit:
+def _fit(seen: Observations, spreads: np.ndarray, log_rates: bool) -> laplace.Fit:
     # Beside well-tried arms, a handful of trials is likelier a stray than a find: it counts less.
     evidence = seen.evidence() + 1e-9
     doubt = evidence.max() / evidence
-    if seen.amounts is None:
-        return laplace.Fit(laplace.BINOMIAL, seen.trials, seen.successes, doubt, spreads)
-    dispersions = doubt * _dispersions(seen.totals(), *seen.amounts.sum(axis=1))
-    return laplace.Fit(laplace.POISSON, seen.trials, seen.amounts[0], dispersions, spreads)
+    if seen.amounts is not None:
+        dispersions = doubt * _dispersions(seen.totals(), *seen.amounts.sum(axis=1))
+        return laplace.Fit(laplace.POISSON, seen.trials, seen.amounts[0], dispersions, spreads)
+    if log_rates:
+        dispersions = doubt * _failure_rates(seen)
+        return laplace.Fit(laplace.POISSON, seen.trials, seen.successes, dispersions, spreads)
+    return laplace.Fit(laplace.BINOMIAL, seen.trials, seen.successes, doubt, spreads)
+
+
+def _failure_rates(seen: Observations) -> np.ndarray:
+    """Each count's variance over its mean. One without trials has its arm's."""
+    failures = seen.trials - seen.successes
+    by_arm = (failures.sum(axis=0) + 1) / (seen.trials.sum(axis=0) + 1)
+    return (failures + 1) / (seen.trials + 1 / by_arm)
 
 
 def _dispersions(counts: Counts, sums: np.ndarray, squares: np.ndarray) -> np.ndarray:

@@ -15,6 +15,7 @@ MAX_AMOUNT = 1e15
 ENOUGH_TRIALS, ENOUGH_EVENTS = 30, 5
 # Equal traffic may be off by chance, and by a share too small for drift to make much of.
 _DEVIATIONS, _LEEWAY = 4, 0.02
+_SHIFT = 0.05  # The share of an arm's trials that must move for a split to have shifted.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -99,6 +100,12 @@ class Observations:
         return np.minimum(trials / ENOUGH_TRIALS, np.maximum(events, due) / ENOUGH_EVENTS).clip(
             0, 1
         )
+
+    def has_shifting_split(self) -> bool:
+        """Whether some arm's trials fell in other periods than the whole test's did."""
+        trials = self.trials[:, self.evidence() == 1]
+        overall = trials.sum(axis=1, keepdims=True) / max(trials.sum(), 1)
+        return bool((np.abs(trials / trials.sum(axis=0) - overall).sum(axis=0) / 2 > _SHIFT).any())
 
     def needs_steady_rates(self) -> bool:
         """Whether these are totals from unequal traffic, in which drift passes for an effect."""

@@ -56,16 +56,24 @@ def test_each_arm_keeps_its_own_variance_at_high_rates():
         assert (known.rate_low[1], known.rate_high[1]) == pytest.approx((0.72, 0.875), abs=0.01)
 
 
-@pytest.mark.parametrize("rates", [[[0.98, 0.9]] * 3, np.outer([0.06, 0.03, 0.01], [1, 1.2])])
-def test_intervals_cover_the_truth_under_drift_and_uneven_traffic(rates):
-    trials = np.array([[9000, 500], [3000, 3000], [500, 9000]]) // (1 if rates[0][0] < 0.5 else 20)
+@pytest.mark.parametrize(
+    ("rates", "size"),
+    [
+        ([[0.98, 0.9]] * 3, 25),
+        (np.outer([0.06, 0.03, 0.01], [1, 1.2]), 500),
+        (np.outer([0.6, 0.3, 0.1], [1, 1.1]), 500),
+        (np.outer([0.99, 0.85, 0.7], [1, 0.95]), 500),
+    ],
+)
+def test_intervals_cover_the_truth_under_drift_and_uneven_traffic(rates, size):
+    trials = size * np.array([[18, 1], [6, 6], [1, 18]])
     true = np.average(rates, axis=0, weights=trials.sum(axis=1))
     true, covered = [*true, true[1] / true[0] - 1], []
     for successes in np.random.default_rng(0).binomial(trials, rates, [400, 3, 2]):
         x = estimate(trials, successes, control=0)
         low, high = np.array([[*x.rate_low, x.lift_low[1]], [*x.rate_high, x.lift_high[1]]])
         covered.append((low < true) & (true < high))
-    assert all(0.92 <= share <= 0.99 for share in np.mean(covered, axis=0))
+    assert 0.92 <= np.mean(covered, axis=0).min() <= 0.98
 
 
 @pytest.mark.parametrize("stray", [(0, 0), (2, 0), (1, 1)])
