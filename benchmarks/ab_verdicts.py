@@ -80,7 +80,8 @@ def so_far(seen: Observations, days: int, world: World) -> Observations:
     if np.ptp(world[2]):
         return seen
     amounts = None if seen.amounts is None else seen.amounts.sum(axis=1, keepdims=True)
-    return Observations(*map(np.atleast_2d, seen.totals()), amounts, has_periods=False)  # type: ignore[misc]
+    trials, successes = seen.totals()
+    return Observations(trials[None], successes[None], amounts, has_periods=False)
 
 
 def coverage(world: World, rng: np.random.Generator) -> float:

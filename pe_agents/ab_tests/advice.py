@@ -72,13 +72,10 @@ def advise(test: reading.OneTest, question: Question) -> Advice:
         seen.require_comparable(question.steady, "--steady")
         known = estimation.summarise(seen, control, question.lower_is_better)
         columns |= {name: x for name, x in vars(known).items() if x is not None}
-        if (sizes := (question.remaining, question.batch)) != (None, None):
+        if question.remaining is not None and question.batch is not None:
+            sizes = question.remaining, question.batch
             allotted, policy, caution = allocation.decide(
-                seen,
-                *sizes,
-                floors,
-                question.prior,
-                question.lower_is_better,  # type: ignore[arg-type]
+                seen, *sizes, floors, question.prior, question.lower_is_better
             )
             columns = {"allocation": allotted, "share": allotted / np.sum(allotted)} | columns
             caveats += filter(None, [caution])

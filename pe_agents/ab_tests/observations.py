@@ -78,13 +78,9 @@ class Observations:
 
         In that order, rounding errors and draws cannot depend on the caller's.
         """
-        amounts = () if self.amounts is None else self.amounts
-        keys = list(
-            zip(
-                *np.vstack([*self.totals(), self.trials, self.successes, *amounts]).tolist(),
-                strict=True,
-            )
-        )
+        rows = [*self.totals(), self.trials, self.successes]
+        rows += [] if self.amounts is None else list(self.amounts)
+        keys = list(map(tuple, np.vstack(rows).T.tolist()))
         ranks = {key: rank for rank, key in enumerate(sorted(set(keys)))}
         return np.array([ranks[key] for key in keys])
 

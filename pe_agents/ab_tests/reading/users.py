@@ -77,7 +77,10 @@ def read(header: Header, notes: list[str]) -> list[Row]:
     groups = users.groupby(_NAMES, observed=True, sort=False).agg(sums)
     if "amount" in table and len(groups) == len(users) > 0:
         raise ConfigError("amounts need a row for each user, and each arm has only one in a day")
-    return [Row(number, *labels, tuple(counts)) for labels, number, *counts in groups.itertuples()]
+    return [
+        Row(number, test, arm, day, tuple(counts))
+        for (test, arm, day), number, *counts in groups.itertuples()
+    ]
 
 
 def _is_binary(header: Header, role: str) -> bool:
