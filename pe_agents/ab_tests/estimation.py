@@ -17,6 +17,7 @@ class Estimate:
     Attributes:
         rate: What the arm would have had with all the traffic: its share of successes, or its
             mean amount for each trial. While evidence is thin, it is pulled towards the others'.
+            It is NaN until the test has had a trial, or an amount above 0.
         expected_loss: The rate given up, on average, by choosing the arm for good. It is
             infinite for an arm that has had too few trials to be chosen over the others.
         lift: The arm's rate over the control's, less 1. None without a control.
@@ -69,6 +70,8 @@ def summarise(seen: Observations, control: int | None, lower_is_better: bool) ->
         by_rates = Posterior(seen, log_rates=True).less_shrunk_means()
         means = np.array([*means, by_rates.clip(max=1)])
     loss = expected_loss(seen, means[0], lower_is_better)
+    if not (seen.trials if seen.amounts is None else seen.successes).any():
+        means[:] = loss[:] = np.nan  # Nothing yet says how large rates or amounts are.
     found = [*_bounded(means), posterior.probability_best(lower_is_better), loss]
     lifts = () if control is None else _bounded(means / means[:, [control]] - 1)
     return Estimate(*(mean_by_rank(x, ranks) for x in found), *lifts)

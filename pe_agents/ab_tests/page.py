@@ -69,7 +69,7 @@ def _page(advice: Advice) -> str:
 {_elements("h1", title)}<div class="aside">{_elements("span", [f"{span} {goal}"])}</div>
 {_verdict(advice)}
 {_table(advice, ranked)}
-{_picture(advice, drawn) if test.periods else ""}
+{_picture(advice, drawn) if test.periods and drawn else ""}
 <div class="aside">{_elements("p", [*_legend(advice), _sentence(advice.notes[0])])}</div>
 </html>
 """
@@ -94,7 +94,7 @@ def _verdict(advice: Advice) -> str:
 
 def _table(advice: Advice, ranked: pd.DataFrame) -> str:
     cells = rendering.cells(advice).map(html.escape)
-    if "rate" in ranked:
+    if "rate" in ranked and ranked["rate"].notna().all():
         cells["95% interval"] += _bars(ranked)
     if "lift" in ranked:
         cells["lift (95%)"] = cells["lift (95%)"].str.replace(" (", "<br>(")

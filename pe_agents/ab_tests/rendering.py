@@ -56,10 +56,11 @@ def cells(advice: Advice) -> pd.DataFrame:
     rate, low, high = (
         arms[x].map(lambda x: figure(advice, x)) for x in ("rate", "rate_low", "rate_high")
     )
-    columns |= {"mean" if advice.has_amounts else "rate": rate, "95% interval": low + " to " + high}
+    interval = (low + " to " + high).where(arms["rate"].notna(), "–")
+    columns |= {"mean" if advice.has_amounts else "rate": rate, "95% interval": interval}
     if "lift" in arms:
         lift, low, high = (arms[x].map("{:+.1%}".format) for x in ("lift", "lift_low", "lift_high"))
-        lifts = lift + " (" + low + " to " + high + ")"
+        lifts = (lift + " (" + low + " to " + high + ")").where(arms["lift"].notna(), "–")
         columns["lift (95%)"] = lifts.where(arms["arm"] != advice.control, "control")
     columns["P(best)"] = arms["probability_best"].map("{:.1%}".format)
     columns["expected loss"] = arms["expected_loss"].map(lambda x: figure(advice, x, 1))
@@ -68,9 +69,11 @@ def cells(advice: Advice) -> pd.DataFrame:
 
 def figure(advice: Advice, x: float, more_decimals: int = 0) -> str:
     """A rate or a mean, with enough decimals for three digits of the highest."""
+    if not np.isfinite(x):
+        return "–"
     scale, unit = (1, "") if advice.has_amounts else (100, "%")
     decimals = max(2 - int(np.floor(np.log10(scale * advice.arms["rate"].max()))), 2)
-    return f"{scale * x:,.{decimals + more_decimals}f}{unit}" if np.isfinite(x) else "–"
+    return f"{scale * x:,.{decimals + more_decimals}f}{unit}"
 
 
 def _records(advice: Advice) -> pd.DataFrame:

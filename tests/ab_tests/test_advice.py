@@ -127,3 +127,13 @@ def test_the_report_names_its_test_and_leads_with_the_leader_and_its_caveats(fil
     b, a, c = ([float(x[end][:-1]) for end in ("x1", "x2")] for x in soup.select("svg line"))
     assert c == [0, 100]
     assert 0 == a[0] < b[0] < a[1] < b[1] == 100
+
+
+def test_a_test_that_has_not_begun_has_no_rates_and_an_equal_split(file, tmp_path):
+    found = advise(file("day,arm,n,wins\n1,A,0,0\n1,B,0,0"), control="A", remaining=90, batch=10)
+    assert rendering.cells(found).loc[1].tolist() == [
+        *("B", "5", "50.0%", "0", "0"),
+        *("–", "–", "–", "50.0%", "–"),
+    ]
+    page.write(found, tmp_path / "report.html")
+    assert "nan" not in (tmp_path / "report.html").read_text()

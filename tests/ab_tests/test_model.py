@@ -125,7 +125,7 @@ def test_one_huge_order_wins_nothing_in_any_unit():
 @pytest.mark.parametrize(
     "counts",
     [
-        ([0, 0], [0, 0]),
+        ([1, 0], [0, 0]),
         ([10], [8]),
         ([10**12] * 2, [0, 3]),
         ([10**12] * 2, [10**12, 5]),

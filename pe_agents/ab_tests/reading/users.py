@@ -39,16 +39,18 @@ def is_table_of_users(header: Header) -> bool:
         return True
     if hints.trials or not is_binary or "arm" not in columns:
         return False
+    names = (
+        pd.DataFrame(header.sheet.rows[header.row + 1 :]).astype("string").fillna("").astype(object)
+    )
+    names = names[names[columns["arm"]] != ""][[columns[x] for x in _NAMES if x in columns]]
+    if not names.apply(_days).duplicated().any():  # Users would give an arm several rows a day.
+        return False
     if has_ids or _is_binary(header, "trials"):
         raise ConfigError(
             f"each row could be one user, or count its {titles['trials']!r}: pass --trials_column= "
             f"for the first, or --trials_column={titles['trials']!r}"
         )
-    # Under a bare "visitor" are ids if an arm has several rows in a day, and otherwise counts.
-    names = pd.DataFrame(header.sheet.rows[header.row + 1 :]).fillna("").astype(str)
-    names = names[names[columns["arm"]] != ""][[columns[x] for x in _NAMES if x in columns]]
-    has_repeats = names.apply(_days).duplicated().any()
-    return names_user(titles["trials"]) and has_repeats and not hints.sum_segments
+    return names_user(titles["trials"]) and not hints.sum_segments
 
 
 def read(header: Header, notes: list[str]) -> list[Row]:
@@ -135,7 +137,7 @@ def _cells(header: Header) -> pd.DataFrame:
     few = [i for role, i in header.columns.items() if role in ("test", "arm", "successes")]
     if sheet.name is not None:
         body = pd.DataFrame(sheet.rows[header.row + 1 :], dtype=object)
-        cells = body.reindex(columns=width).fillna("").astype(str)
+        cells = body.reindex(columns=width).astype("string").fillna("").astype(object)
     else:
         try:
             with warnings.catch_warnings():
