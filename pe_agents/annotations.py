@@ -33,6 +33,8 @@ Count = Annotated[int, Range(1)]
 Whole = Annotated[int, Range(0)]
 Amount = Annotated[float, Range(0)]
 Share = Annotated[float, Range(0, 1)]
+Positive = Annotated[float, Range(1e-9)]
+Port = Annotated[int, Range(1, 65_535)]
 
 _NUMBERS = {int: numbers.Integral, float: numbers.Real}
 _UNIONS = (typing.Union, types.UnionType)
@@ -106,6 +108,9 @@ def _fits(value: Any, annotation: Any, limits: Range = Range()) -> bool:
             value, str | dict
         )
         return is_list and all(_fits(item, *arguments) for item in value)
+    if origin is tuple and ... not in arguments:  # Gin's lists may stand for tuples.
+        is_as_long = isinstance(value, list | tuple) and len(value) == len(arguments)
+        return is_as_long and all(map(_fits, value, arguments))
     if origin is collections.abc.Mapping and isinstance(value, origin):
         return all(
             _fits(x, kind)
@@ -128,4 +133,6 @@ def _in_words(annotation: Any) -> str:
         return "; or ".join(map(_in_words, arguments))
     if origin is collections.abc.Sequence:
         return "a list" if Any in arguments else f"a list, with each item {_in_words(*arguments)}"
+    if origin is tuple:
+        return f"{len(arguments)} items, each {_in_words(arguments[0])}"
     return _WORDS.get(origin or annotation) or f"a {annotation.__name__}"

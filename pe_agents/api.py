@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pe_agents import registry, sweeps
+from pe_agents.annotations import Amount, Port, require
 from pe_agents.callbacks import Callback
 from pe_agents.config.request import PathLike, Request, as_strings
-from pe_agents.errors import ConfigError, require_integer, require_number
+from pe_agents.errors import ConfigError
 from pe_agents.runtime import terminal
 from pe_agents.sweeps import executors, planning
 
@@ -108,8 +109,8 @@ def act(
     address = re.fullmatch(r"([\w.-]+|\[[\w:.]+\]):(\d{1,5})", server, re.ASCII)
     if address is None:
         raise ConfigError(f"server must look like host:port, not {server!r}")
-    require_integer("the server's port", int(address[2]), maximum=65_535)
-    require_number("wait_seconds", wait_seconds)
+    require("the server's port", int(address[2]), Port)
+    require("wait_seconds", wait_seconds, Amount)
     with terminal.quietly(quiet):
         registry.load()
         from pe_agents.replay import reverb_replay
@@ -170,17 +171,8 @@ def evaluate(
     from pe_agents.evaluation import trained
 
     gif = None if video is None else Path(video)
-    return trained.evaluate(
-        Path(policy),
-        _as_text(gin_params),
-        episodes,
-        seed,
-        untrained,
-        gif,
-        video_steps,
-        baselines,
-        best,
-    )
+    arguments = episodes, seed, untrained, gif, video_steps, baselines, best
+    return trained.evaluate(Path(policy), _as_text(gin_params), *arguments)
 
 
 def load(policy: PathLike, *, best: bool = False) -> "Policy":

@@ -69,12 +69,6 @@ def require_number(name: str, value: object, low: float = 0, high: float = math.
         raise ConfigError(f"{name} must be a number from {low} to {high}, not {value!r}")
 
 
-def require_beta(name: str, value: object) -> None:
-    is_pair = isinstance(value, list | tuple) and len(value) == 2
-    if not is_pair or not all(isinstance(x, int | float) and x > 0 for x in value):  # type: ignore[attr-defined]
-        raise ConfigError(f"{name} must be two positive numbers, not {value!r}")
-
-
 def suggestion(name: str, known: Iterable[str]) -> str:
     """A message's ending that offers the known name nearest to `name`, if one is near."""
     by_lower_case = {candidate.lower(): candidate for candidate in known}

@@ -8,16 +8,16 @@ import tensorflow as tf
 import tensorflow_probability as tfp
 
 from pe_agents import limits
-from pe_agents.annotations import Count, Range, Share, checked
+from pe_agents.annotations import Count, Positive, Range, Share, checked, require
 from pe_agents.envs.draws import Choices
 from pe_agents.envs.tensor_environment import Effect, TensorEnvironment
-from pe_agents.errors import require_beta, require_number
 from pe_agents.rules.selection import is_chosen, value_of
 from pe_agents.runtime import seeds
 
 PADDING = -1.0
 
 Arms = Annotated[int, Range(1, limits.ACTIONS)]
+Beta = tuple[Positive, Positive]  # The distribution's α and β.
 
 # (generator, arms in play [batch, arms]) -> win rates [batch, arms]
 Prior = Callable[[tf.random.Generator, tf.Tensor], tf.Tensor]
@@ -30,11 +30,8 @@ def uniform_rates(rng: tf.random.Generator, in_play: tf.Tensor) -> tf.Tensor:
 
 
 @gin.configurable(module="pe_agents", denylist=["rng", "in_play"])
-def beta_rates(
-    rng: tf.random.Generator, in_play: tf.Tensor, prior: Sequence[float] = (1.0, 1.0)
-) -> tf.Tensor:
+def beta_rates(rng: tf.random.Generator, in_play: tf.Tensor, prior: Beta = (1.0, 1.0)) -> tf.Tensor:
     """Each rate is drawn from the Beta distribution with the parameters `prior`."""
-    require_beta("beta_rates.prior", prior)
     if tuple(prior) == (1, 1):
         return uniform_rates(rng, in_play)  # The same distribution, drawn far more cheaply.
     rates = tfp.distributions.Beta(*map(float, prior))
@@ -46,7 +43,7 @@ def one_good_arm(
     rng: tf.random.Generator, in_play: tf.Tensor, good: Share = 0.9, bad: Share = 0.1
 ) -> tf.Tensor:
     """The paper's single task: one arm, anywhere, is better than all others."""
-    require_number("one_good_arm.bad", bad, high=good)
+    require("one_good_arm.bad", bad, Annotated[float, Range(0, good)])
     good_arm = tf.argmax(tf.where(in_play, rng.uniform(in_play.shape), -1), axis=-1)
     return tf.where(is_chosen(good_arm, in_play), float(good), float(bad))
 

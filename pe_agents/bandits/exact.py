@@ -4,18 +4,20 @@ from collections.abc import Callable
 
 import numpy as np
 
-from pe_agents.errors import ConfigError, require_integer
+from pe_agents.annotations import Count, checked
+from pe_agents.errors import ConfigError
 
 MAX_STATES = 2_000_000  # In one round.
 
 
-def exact_regret(play: Callable[[np.ndarray], np.ndarray], num_arms: int, horizon: int) -> float:
+@checked
+def exact_regret(
+    play: Callable[[np.ndarray], np.ndarray], num_arms: Count, horizon: Count
+) -> float:
     """Follows every state that `play` can reach, with its chance under uniform rates.
 
     `play` maps observations to arms. It must be free of randomness, and equivariant.
     """
-    require_integer("num_arms", num_arms)
-    require_integer("horizon", horizon)
     # An arm's record is one number, and a state is its arms' records, sorted.
     base = horizon + 1
     states, wins = np.zeros([1, num_arms], np.int64), 0.0

@@ -6,15 +6,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pe_agents.errors import ConfigError, require_integer
+from pe_agents.annotations import Count, checked
+from pe_agents.errors import ConfigError
 
 MAX_STATES = 50_000_000
 
 
-def optimal_regret(num_arms: int, horizon: int) -> float:
+@checked
+def optimal_regret(num_arms: Count, horizon: Count) -> float:
     """The least expected regret that any policy can have."""
-    require_integer("num_arms", num_arms)
-    require_integer("horizon", horizon)
     if (states := math.comb(horizon + 2 * num_arms, horizon)) > MAX_STATES:
         raise ConfigError(f"{num_arms} arms × {horizon} rounds has too many states: {states:,}")
 

@@ -1,7 +1,6 @@
 """A Bellman backup for the Bernoulli bandit that averages over outcomes."""
 
 import dataclasses
-from collections.abc import Sequence
 from typing import Annotated
 
 import gin
@@ -11,8 +10,8 @@ from tf_agents.trajectories import Transition
 
 from pe_agents.agents.backups import Losses
 from pe_agents.annotations import Amount, Range, checked
+from pe_agents.bandits.environment import Beta
 from pe_agents.bandits.posterior_loss import best_distinct_arms, gap_errors, gap_loss, successors
-from pe_agents.errors import require_beta
 from pe_agents.rules import Rule
 
 
@@ -36,7 +35,7 @@ class PosteriorBackup:
         double: Whether the online network picks the next action, at twice the cost.
     """
 
-    prior: Sequence[float] = (1.0, 1.0)
+    prior: Beta = (1.0, 1.0)
     arms: Annotated[int, Range(2)] = 2
     gap_weight: Amount = 100.0
     small_gap: Amount | None = 0.06
@@ -47,9 +46,6 @@ class PosteriorBackup:
     gamma = 1.0
     n_step = 1
     sum_over_batch = False
-
-    def __post_init__(self) -> None:
-        require_beta("PosteriorBackup.prior", self.prior)
 
     def __call__(
         self, transition: Transition, online: keras.Model, target: keras.Model, rule: Rule

@@ -10,9 +10,10 @@ from typing import Any
 
 from gin import config_parser
 
+from pe_agents.annotations import Count, Port, Whole, require
 from pe_agents.callbacks import Callback
 from pe_agents.config import gin_text
-from pe_agents.errors import ConfigError, require_integer
+from pe_agents.errors import ConfigError
 
 PathLike = str | os.PathLike[str]
 
@@ -78,13 +79,9 @@ class Request:
             raise ConfigError("env must be an id here: pe_agents.learn takes classes and objects")
         for name in self.gin_files:
             gin_text.find_file(name)
-        if self.seed is not None:
-            require_integer("seed", self.seed, minimum=0)
-        if self.steps is not None:
-            require_integer("steps", self.steps)
-        if self.port is not None:
-            require_integer("port", self.port, maximum=65_535)
-        elif self.listen_everywhere:
+        for name, kind in (("seed", Whole), ("steps", Count), ("port", Port)):
+            require(name, getattr(self, name), kind | None)
+        if self.listen_everywhere and self.port is None:
             raise ConfigError("listen_everywhere needs a port")
 
     @property

@@ -1,17 +1,17 @@
 """DeepSea (Osband et al. 2020, bsuite): a task that only deep exploration solves."""
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 from tf_agents.specs import tensor_spec
 
+from pe_agents.annotations import Range, checked
 from pe_agents.envs.interface import Goal
 from pe_agents.envs.tensor_environment import Effect, TensorEnvironment
-from pe_agents.errors import require_integer
 from pe_agents.runtime import seeds
 
-MAX_SIZE = 250
+Size = Annotated[int, Range(1, 250)]
 _MOVE_COST = 0.01  # Of going right all the way.
 
 
@@ -20,6 +20,7 @@ class Diver(NamedTuple):
     column: tf.Tensor  # [batch]
 
 
+@checked
 class DeepSea(TensorEnvironment[Diver]):
     """A diver sinks through a `size` × `size` grid, going left or right in each row.
 
@@ -34,8 +35,7 @@ class DeepSea(TensorEnvironment[Diver]):
     score_names = ("return", "treasure")
     goal = Goal("treasure", mean_above=0.1)  # bsuite: under 90% of all episodes are bad.
 
-    def __init__(self, size: int, batch_size: int = 1, seed: int = 0) -> None:
-        require_size(size)
+    def __init__(self, size: Size, batch_size: int = 1, seed: int = 0) -> None:
         self.size = size
         # As bsuite draws it from its mapping_seed.
         coins = np.random.RandomState(seeds.derive(seed, "action map"))
@@ -62,7 +62,3 @@ class DeepSea(TensorEnvironment[Diver]):
 
     def observe(self, state: Diver) -> tf.Tensor:
         return tf.minimum(state.row * self.size + state.column, self.size**2)
-
-
-def require_size(size: int) -> None:
-    require_integer("DeepSea's size", size, maximum=MAX_SIZE)

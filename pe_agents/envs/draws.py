@@ -1,11 +1,13 @@
 """An environment's settings that each episode draws anew."""
 
 from collections.abc import Sequence
+from typing import Annotated
 
 import numpy as np
 import tensorflow as tf
 
-from pe_agents.errors import ConfigError, require_number
+from pe_agents.annotations import Range, require
+from pe_agents.errors import ConfigError
 
 
 class Choices:
@@ -26,10 +28,9 @@ class LogUniform:
     """A lowest and a highest value, to draw between on a log scale."""
 
     def __init__(self, name: str, bounds: Sequence[float], limit: float) -> None:
-        if not isinstance(bounds, list | tuple) or len(bounds) != 2:
-            raise ConfigError(f"{name} must be a lowest and a highest value, not {bounds!r}")
-        require_number(f"the highest {name}", bounds[1], 1e-9, limit)
-        require_number(f"the lowest {name}", bounds[0], 1e-9, bounds[1])
+        bound = Annotated[float, Range(1e-9, limit)]
+        require(name, bounds, tuple[bound, bound])
+        require(f"the lowest {name}", bounds[0], Annotated[float, Range(0, bounds[1])])
         self._logs = np.log(bounds).tolist()
 
     def draw(self, rng: tf.random.Generator, count: int) -> tf.Tensor:

@@ -9,6 +9,7 @@ from collections.abc import Callable
 import ale_py
 import gymnasium
 
+from pe_agents.annotations import require
 from pe_agents.envs import deep_sea, minatar
 from pe_agents.envs.atari import Atari
 from pe_agents.envs.gymnasium_adapter import Gymnasium
@@ -29,7 +30,7 @@ def make(env_id: str, batch_size: int = 1, seed: int = 0) -> Environment:
 def resolve(env_id: str) -> Callable[[int, int], Environment]:
     """Checks an id, and returns its factory, which takes a batch size and a seed."""
     if size := re.fullmatch(r"DeepSea-([0-9]{1,9})", env_id):
-        deep_sea.require_size(int(size[1]))
+        require("DeepSea's size", int(size[1]), deep_sea.Size)
         return functools.partial(deep_sea.DeepSea, int(size[1]))
     name = registered_name(env_id)
     return lambda batch_size, _: (Atari if _is_atari(name) else Gymnasium)(name, batch_size)

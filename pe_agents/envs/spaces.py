@@ -3,7 +3,7 @@
 import keyword
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Annotated, Any
 
 import gymnasium
 import numpy as np
@@ -14,8 +14,11 @@ from tf_agents.typing import types
 
 from networks.torsos import bounds, is_categorical
 from pe_agents import limits
-from pe_agents.errors import ConfigError, require_integer
+from pe_agents.annotations import Range, require
+from pe_agents.errors import ConfigError
 
+_Actions = Annotated[int, Range(1, limits.ACTIONS)]
+_Categories = Annotated[int, Range(1, limits.CATEGORIES)]
 _INPUT_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
 _RESERVED = {"self", *keyword.kwlist}
 _LEVELS = 1_000  # The fewest values that float32 must have between an entry's bounds.
@@ -82,7 +85,7 @@ def action_spec(space: spaces.Space, env_id: str) -> types.BoundedTensorSpec:
     if not isinstance(space, spaces.Discrete):
         kind = "continuous actions" if isinstance(space, spaces.Box) else "the action space"
         raise ConfigError(f"{env_id} has {kind} {space}, but DQN needs Discrete actions")
-    require_integer(f"{env_id}'s number of actions", space.n, maximum=limits.ACTIONS)
+    require(f"{env_id}'s number of actions", int(space.n), _Actions)
     return tensor_spec.BoundedTensorSpec([], np.int64, 0, space.n.item() - 1, "action")
 
 
@@ -116,7 +119,7 @@ def require_batch(name: str, size: int, observation_spec: types.NestedTensorSpec
 def _array_spec(space: spaces.Space, name: str) -> types.BoundedTensorSpec:
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         most = np.max(space.n if isinstance(space, spaces.Discrete) else space.nvec)
-        require_integer(f"the number of categories of {name!r}", most, maximum=limits.CATEGORIES)
+        require(f"the number of categories of {name!r}", int(most), _Categories)
     match space:
         case spaces.Discrete():
             last = space.start.item() + space.n.item() - 1

@@ -24,8 +24,8 @@ from pe_agents.version import __version__
 
 _PACKAGES = ("tensorflow", "keras", "tf-agents", "dm-reverb", "gymnasium", "ale-py", "numpy")
 _TO_GO_ON = {
-    "steps": "Raise --steps",
-    "callback": "Raise --steps",
+    "steps": "Ask for more steps",
+    "callback": "Ask for more steps",
     "episodes": "Raise Experiment.episodes",
     "stop_when_solved": "Bind Experiment.stop_when_solved=False",
 }

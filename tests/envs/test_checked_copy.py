@@ -129,8 +129,8 @@ def test_a_nan_reward_in_evaluation_alone_stops_the_run(tmp_path):
     ("kwargs", "message"),
     [
         ({"space": "Box(1.7e9, 1.7e9 + 1000, [1], float64)"}, "float32 cannot tell apart"),
-        ({"space": "Discrete(10**7)"}, "categories of 'observation' must be at most 1,000,000"),
-        ({"actions": 10**7}, "number of actions must be at most 100,000"),
+        ({"space": "Discrete(10**7)"}, "categories of 'observation' must be .* to 1,000,000"),
+        ({"actions": 10**7}, "number of actions must be .* to 100,000"),
     ],
 )
 def test_spaces_that_cannot_work_are_refused(kwargs, message):

@@ -39,6 +39,8 @@ class Drawn(gymnasium.Env):
             f"ensemble_dqn.num_heads = {rng.choice([1, 3])}",
             f"Gymnasium.kwargs = {{'task': {task}}}",
         ]
+        if task % 4 == 1:
+            self.bindings += ["Rules.evaluation = @Committee()", "ensemble_dqn.num_heads = 3"]
         keys = rng.choice(["action", "q_values", "a_1", "A", "name"], 3, replace=False)
         entries = {str(key): ENTRIES[rng.integers(len(ENTRIES))] for key in keys}
         rows = spaces.Box(-7, 2, [self.size, 2])

@@ -3,18 +3,20 @@
 import importlib
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Annotated
 
 from pe_agents.analysis import runs, tables
-from pe_agents.errors import ConfigError, require_integer, writing_to
+from pe_agents.annotations import Range, checked
+from pe_agents.errors import ConfigError, writing_to
 
 _MODULES = {4: "learning", 5: "horizons", 6: "q_values"}
 
 
-def draw(number: int, paths: Sequence[Path], output: Path, games: int) -> str:
+@checked
+def draw(number: int, paths: Sequence[Path], output: Path, games: Annotated[int, Range(2)]) -> str:
     """Writes `figureN.png` and its data, `figureN.csv`. Returns a summary, as Markdown."""
     if number not in _MODULES:
         raise ConfigError(f"the figures are {', '.join(map(str, _MODULES))}, not {number}")
-    require_integer("games", games, minimum=2)
     advice = f"figure {number} needs the whole run folders of sweeps/figure{number}.gin"
     try:
         found, problems = runs.load(paths, "eval_best_arm_share")
