@@ -1,9 +1,7 @@
-"""The errors that users are meant to read, and the checks that raise them."""
+"""The errors that users are meant to read."""
 
 import contextlib
 import difflib
-import math
-import numbers
 import sys
 import traceback
 from collections.abc import Iterable, Iterator
@@ -55,18 +53,6 @@ def writing_to(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise ConfigError(f"cannot write to {path}: {error.strerror}") from error
-
-
-def require_integer(name: str, value: object, minimum: int = 1, maximum: float = math.inf) -> None:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or value < minimum:
-        raise ConfigError(f"{name} must be a whole number, at least {minimum}, not {value!r}")
-    if int(value) > maximum:
-        raise ConfigError(f"{name} must be at most {maximum:,}, not {value}")
-
-
-def require_number(name: str, value: object, low: float = 0, high: float = math.inf) -> None:
-    if not isinstance(value, numbers.Real) or not low <= float(value) <= high:
-        raise ConfigError(f"{name} must be a number from {low} to {high}, not {value!r}")
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:

@@ -1,7 +1,6 @@
 """What is known of a test, whether to stop it, and if not its next batch."""
 
 import dataclasses
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +9,8 @@ import pandas as pd
 from pe_agents.ab_tests import allocation, estimation, planned, reading
 from pe_agents.ab_tests.observations import ENOUGH_EVENTS, ENOUGH_TRIALS, Observations
 from pe_agents.ab_tests.priors import Prior
-from pe_agents.errors import ConfigError, require_number, suggestion
+from pe_agents.annotations import Amount, Share, require
+from pe_agents.errors import ConfigError, suggestion
 
 _ENOUGH = f"{ENOUGH_TRIALS} trials, and enough for {ENOUGH_EVENTS} of the rarer outcome"
 
@@ -64,7 +64,7 @@ def advise(test: reading.OneTest, question: Question) -> Advice:
     control, seen = _control(question.control, names), whole_test.settled(question.pending)
     floors = allocation.Floors(question.min_share, control, question.control_share)
     if question.max_loss is not None:
-        require_number("max_loss", question.max_loss, high=1 if seen.amounts is None else math.inf)
+        require("max_loss", question.max_loss, Share if seen.amounts is None else Amount)
 
     columns, policy, caveats = seen.totals()._asdict(), None, _caveats(test, question, names, seen)
     withheld = planned.mismatch(question.planned_shares, names, whole_test.totals().trials)

@@ -12,7 +12,8 @@ from pe_agents.ab_tests import learned, model, rounding
 from pe_agents.ab_tests.counts import whole
 from pe_agents.ab_tests.observations import Observations, mean_by_rank
 from pe_agents.ab_tests.priors import Prior
-from pe_agents.errors import ConfigError, require_number
+from pe_agents.annotations import Share, require
+from pe_agents.errors import ConfigError
 
 LEARNED, WITHIN_PERIODS = "ab_test", "thompson_within_periods"
 _FINAL_GREED = 1.6  # Thompson's shares are raised to a power, from 1 at the start to this.
@@ -31,8 +32,8 @@ class Floors:
     control_share: float = 0
 
     def __post_init__(self) -> None:
-        require_number("min_share", self.min_share, high=1)
-        require_number("control_share", self.control_share, high=1)
+        require("min_share", self.min_share, Share)
+        require("control_share", self.control_share, Share)
         if self.control_share and self.control is None:
             raise ConfigError("control_share needs a control")
 

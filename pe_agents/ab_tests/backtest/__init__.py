@@ -2,6 +2,7 @@
 
 from collections import Counter
 from pathlib import Path
+from typing import Annotated
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,8 @@ from pe_agents.ab_tests.counts import by_size
 from pe_agents.ab_tests.history import PastTest
 from pe_agents.ab_tests.priors import fitted_to
 from pe_agents.analysis import plots, statistics, tables
-from pe_agents.errors import ConfigError, require_integer
+from pe_agents.annotations import Range, Whole, require
+from pe_agents.errors import ConfigError
 
 PLOT, TABLE = "backtest.png", "backtest.csv"
 _MIN_TESTS = 4
@@ -59,9 +61,9 @@ def replay(
             f"a backtest needs {_MIN_TESTS} tests with two or more tried arms, not {len(tests)}"
         )
     repeats = min(-(-_PLAYS // len(tests)), _MAX_REPEATS) if repeats is None else repeats
-    require_integer("batches", batches, maximum=_MAX_BATCHES)
-    require_integer("repeats", repeats, maximum=_MAX_REPEATS)
-    require_integer("seed", seed, minimum=0)
+    require("batches", batches, Annotated[int, Range(1, _MAX_BATCHES)])
+    require("repeats", repeats, Annotated[int, Range(1, _MAX_REPEATS)])
+    require("seed", seed, Whole)
     rng = np.random.default_rng(seed)
     rates = truths.observed(tests, repeats) if observed_rates else truths.drawn(tests, repeats, rng)
     results: list[pd.DataFrame] = []
