@@ -85,7 +85,7 @@ def action_spec(space: spaces.Space, env_id: str) -> types.BoundedTensorSpec:
     if not isinstance(space, spaces.Discrete):
         kind = "continuous actions" if isinstance(space, spaces.Box) else "the action space"
         raise ConfigError(f"{env_id} has {kind} {space}, but DQN needs Discrete actions")
-    require(f"{env_id}'s number of actions", int(space.n), _Actions)
+    require(f"{env_id}'s number of actions", space.n.item(), _Actions)
     return tensor_spec.BoundedTensorSpec([], np.int64, 0, space.n.item() - 1, "action")
 
 
@@ -119,7 +119,7 @@ def require_batch(name: str, size: int, observation_spec: types.NestedTensorSpec
 def _array_spec(space: spaces.Space, name: str) -> types.BoundedTensorSpec:
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         most = np.max(space.n if isinstance(space, spaces.Discrete) else space.nvec)
-        require(f"the number of categories of {name!r}", int(most), _Categories)
+        require(f"the number of categories of {name!r}", most.item(), _Categories)
     match space:
         case spaces.Discrete():
             last = space.start.item() + space.n.item() - 1

@@ -14,7 +14,7 @@ def name(environment_settings: Mapping[str, str]) -> str | None:
     frames = environment_settings.get("Atari.max_episode_frames", "108000")
     parts = [
         DQN if sticky in ("0", "0.0") else f"sticky actions {sticky}",
-        noops != "30" and f"up to {noops} no-ops",
-        frames != "108000" and f"up to {frames} frames",
+        "" if noops == "30" else f"up to {noops} no-ops",
+        "" if frames == "108000" else f"up to {frames} frames",
     ]
     return ", ".join(filter(None, parts))

@@ -36,7 +36,7 @@ class Spec:
         high: Any
         match space:
             case spaces.Discrete():
-                low, high = space.start, space.start + space.n - 1
+                low, high = space.start, np.add(space.start, space.n) - 1
             case spaces.MultiDiscrete():
                 low, high = space.start, np.add(space.start, space.nvec) - 1
             case spaces.MultiBinary():
