@@ -62,7 +62,7 @@ def test_allocate_takes_a_history_and_loads_no_tf_agents(tmp_path):
     flags = ["--counts=now.csv", "--history=past.csv", "--trials_column=n", "--verbose", *SIZES]
     result = helpers.run("allocate", *flags, cwd=tmp_path, env={"PYTHONPROFILEIMPORTTIME": "1"})
     assert "note: this test has a rate over 50%" in result.stderr
-    assert " tensorflow\n" in result.stderr
+    assert " tensorflow.python\n" in result.stderr
     assert not any(name in result.stderr for name in ("tf_agents", "reverb"))
 
 

@@ -75,7 +75,8 @@ def test_an_overlay_acts_by_its_rule(name):
 
 @pytest.mark.parametrize("path", CONFIGS, ids=lambda path: str(path.relative_to(SHIPPED)))
 def test_each_binding_names_a_setting_and_fits_it(path):
-    with loading.loaded([path], []):
+    # Some name an environment whose package is optional.
+    with loading.loaded([path], ["Experiment.environment = 'CartPole-v1'"]):
         assert gin_text.values_in(gin.config_str()).keys() >= gin_text.bound_values([path]).keys()
 
 

@@ -49,7 +49,7 @@ def test_tf_agents_can_step_past_an_episodes_end():
 @pytest.mark.parametrize(
     ("name", "message"),
     [
-        ("DeepSea-0", "at least 1"),
+        ("DeepSea-0", "from 1 to 250"),
         ("DeepSea-100000", "from 1 to 250"),
         ("DeepSea", "did you mean DeepSea-10"),
         ("DeepSea-v0", "did you mean DeepSea-10"),

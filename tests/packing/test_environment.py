@@ -69,8 +69,12 @@ def test_a_countdown_of_one_hides_the_end():
 def test_sizes_follow_their_distribution(sizes, draw):
     rng, wanted = np.random.default_rng(0), distribution(sizes, 150)
     ours = BinPacking(50_000, sizes=sizes, slots=2).state.item.numpy()
+
+    def distance(sample):
+        return abs((sample[:, None] <= wanted.values).mean(0) - wanted.cumulative).max()
+
     for sample in (draw(rng, 50_000), wanted.draw(rng, 50_000), ours):
-        assert wanted.distance(sample) < 0.007 < wanted.distance(sample + 1)
+        assert distance(sample) < 0.007 < distance(sample + 1)
 
 
 @pytest.mark.parametrize(

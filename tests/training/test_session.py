@@ -12,6 +12,7 @@ import tensorflow as tf
 
 import pe_agents
 from pe_agents import ConfigError, RunError
+from pe_agents.training import replays
 from tests import helpers
 from tests.helpers import RING, SMALL_GYM
 
@@ -202,6 +203,7 @@ def test_where_reverb_cannot_be_kept_to_loopback_the_ring_is_used_and_repeats(
 
     helpers.tiny(tmp_path / "a", steps=40)
     monkeypatch.setattr(socket.socket, "setsockopt", as_before_linux_5_7)
+    monkeypatch.setattr(replays, "_LARGEST_DEFAULT_RING_BYTES", 0)
     helpers.tiny(tmp_path / "b", "Experiment.replay = None", steps=40)
     assert "Replay: RingReplay, since Reverb" in capsys.readouterr().out
     assert helpers.weights(tmp_path / "a") == helpers.weights(tmp_path / "b")
