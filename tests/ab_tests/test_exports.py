@@ -91,6 +91,8 @@ def test_flags_settle_what_is_ambiguous(file):
         ("day,arm,n,wins\n1,A,9,1\n2,B,9,1\n3,A,9,1", "no two arms ever ran in the same period"),
         (DAILY.format("2026-01-31", "2026-02-31"), "'2026-02-31' is no date"),
         (DAILY.format("2026-01-31", "2026-01-31"), "the arm 'A' is in row 2 too"),
+        (DAILY.format(1, 2).replace("date", "Datum"), "if dates, name their --period_column"),
+        ("day,arm,n,wins\n1,A a,9,1\n1,B,9,1\n2,A\xa0a,8,1\n2,B,8,1", "may be one arm"),
     ],
 )
 def test_what_could_be_misread_is_refused(content, message, file):
@@ -98,9 +100,20 @@ def test_what_could_be_misread_is_refused(content, message, file):
         counts(file(content))
 
 
+def test_headlines_may_differ_in_their_capitals_alone(file):
+    content = DAILY.format(1, 2).replace(",A,", ",Buy now,").replace(",B,", ",BUY NOW,")
+    assert counts(file(content)) == BY_DAY
+
+
 def test_days_are_no_arms(file):
     path = file("day,cell,visitors,conversions\nMon,1,1000,20\nTue,2,1000,30")
     assert read(path) == {"1": (1000, 20), "2": (1000, 30)}
+
+
+@pytest.mark.parametrize(("day", "notes"), [(1, 0), (2, 1)])
+def test_totals_from_different_dates_are_noted(day, notes, file):
+    path = file(f"day,arm,n,wins\n1,A,1000,20\n{day},B,1000,30")
+    assert sum("dates differ" in x for x in reading.read_counts(path, Hints()).notes) == notes
 
 
 def test_a_history_may_be_by_day_or_by_user(file):
@@ -215,6 +228,7 @@ def test_segments_are_summed_on_request(file):
     with pytest.raises(ConfigError, match=r"row 3: the arm 'A' is in row 2 too: .* --sum_segments"):
         counts(file(SEGMENTS))
     assert counts(file(SEGMENTS), sum_segments=True) == BY_DAY
+    assert "the same mix" in reading.read_counts(file(SEGMENTS), Hints(sum_segments=True)).notes[0]
     assert counts(file(f"{SEGMENTS}1,US,Total,1600,45"), sum_segments=True) == BY_DAY
 
 

@@ -94,6 +94,7 @@ def test_a_column_that_repeats_across_arms_names_no_user(file):
             {"successes": "came_back"},
         ),
         ("segment,visit,conversion", "{arm},1,{won}", "--trials_column= ", {"trials": ""}),
+        ("segment,visit,conversion", "{arm},{won},{won}", "--trials_column= ", {"trials": ""}),
         (
             "user_id,arm,sessions,converted",
             "{i},{arm},3,{won}",
@@ -170,7 +171,10 @@ def test_what_is_no_users_amount_is_refused(content, message, file):
     ("content", "message"),
     [
         (f"{USERS}1002,control,0", "row 6: 'user' '1002' is in an earlier row"),
-        (USERS + "".join(f"{i},control,0\n" for i in range(9)) + "9,control,", "row 15: .* 0 or 1"),
+        (
+            USERS + "".join(f"{i},control,0\n" for i in range(9)) + "9,control,",
+            "row 15: .* not ''$",
+        ),
         (USERS.replace("user,", "user_id,") + "Total,,2", "row 6: the arm has no name"),
         ("user_id,country,converted\n1,US,0\n2,DE,1", "--arm_column"),
         (f"{USERS}7,control,0,1", "do not fit its header"),
@@ -183,6 +187,9 @@ def test_what_could_be_misread_is_refused(content, message, file):
         counts(file(content))
 
 
-def test_names_that_differ_only_in_case_are_noted(file):
-    notes = reading.read_counts(file(f"{USERS}1005,Control,0"), reading.Hints()).notes
-    assert notes == ["'control' and 'Control' were read as different arms"]
+@pytest.mark.parametrize("slip", ["Control", "control.", "\uff43ontrol"])
+def test_a_name_that_is_nearly_another_is_an_arm_only_if_they_ran_side_by_side(slip, file):
+    with pytest.raises(ConfigError, match=f"'control' and '{slip}' may be one arm"):
+        read(file(f"{USERS}1005,{slip},0"))
+    test = reading.read_counts(file(f"{USERS}1005,{slip},0\n1006,{slip},0"), reading.Hints())
+    assert test.notes == [f"'control' and '{slip}' were read as different arms"]

@@ -38,6 +38,10 @@ def read_counts(path: Path, hints: Hints, test: str | None = None) -> OneTest:
         if others:
             raise ConfigError(f"{others[0]!r} is a second test: choose one with --test")
         arms, periods, seen = tables.gather(tests[first], header, notes)
+        if not periods and hints.period != "" and len({x.period for x in tests[first]}) > 1:
+            notes.append("the arms' dates differ, so this holds only if they ran at the same time")
+        if hints.sum_segments and "trials" in header.columns:
+            notes.append("segments were summed, so this holds only if each arm had the same mix")
         columns = {role: x for role, x in header.titles.items() if role != "period" or periods}
         return OneTest(first or path.name.strip("-"), arms, periods, seen, notes, columns)
 

@@ -71,8 +71,11 @@ def _arms(rows: list[Row], notes: list[str], may_repeat: bool) -> dict[str, int]
     if not arms:
         raise ConfigError("it has no arms")
     for arm in arms if may_repeat or len(rows) > len(arms) else ():
-        plain = unicodedata.normalize("NFKC", arm).casefold().rstrip(".")
+        plain = " ".join(unicodedata.normalize("NFKC", arm).casefold().rstrip(".").split())
         if (first := spellings.setdefault(plain, arm)) != arm:
+            ran = ({x.period for x in rows if x.arm == y and x.counts[0] > 1} for y in (first, arm))
+            if not set.intersection(*ran):  # Two arms would have run side by side.
+                raise ConfigError(f"{first!r} and {arm!r} may be one arm: rename one of them")
             notes.append(f"{first!r} and {arm!r} were read as different arms")
     return arms
 
@@ -81,7 +84,8 @@ def _require_segments(rows: list[Row], hints: Hints) -> None:
     """One arm's rows in one period must differ in some other cell, and none may sum the rest."""
     firsts, sums = dict[tuple, int](), np.sum([row.counts for row in rows], axis=0)
     shared = set.intersection(*(set(enumerate(row.segment)) for row in rows))
-    advice = "keep one" if hints.sum_segments else "if rows are segments, pass --sum_segments"
+    flags = "if rows are segments, pass --sum_segments; if dates, name their --period_column"
+    advice = "keep one" if hints.sum_segments else flags
     for row in rows:
         place = f"row {row.number}: the arm {row.arm!r}"
         if (first := firsts.setdefault(row.segment, row.number)) != row.number:

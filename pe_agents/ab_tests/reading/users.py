@@ -93,9 +93,10 @@ def _is_binary(header: Header, role: str) -> bool:
 def _successes(cells: pd.Series, title: str) -> pd.Series:
     found = cells.map(lambda cell: _OUTCOMES.get(cell.strip().casefold(), -1)).astype(int)
     if len(unclear := cells[found < 0]):
+        cell, advice = unclear.iloc[0][:40], ": for its mean, name it with --amount_column"
         raise ConfigError(
-            f"row {unclear.index[0]}: {title!r} must be 0 or 1, or yes or no, not "
-            f"{unclear.iloc[0][:40]!r}: for its mean, name it with --amount_column"
+            f"row {unclear.index[0]}: {title!r} must be 0 or 1, or yes or no, not {cell!r}"
+            + advice * (cell not in NOTHING and not numerals.is_text(cell))
         )
     return found
 
