@@ -13,6 +13,7 @@ from pe_agents.annotations import Amount, Share, require
 from pe_agents.errors import ConfigError, suggestion
 
 _ENOUGH = f"{ENOUGH_TRIALS} trials, and enough for {ENOUGH_EVENTS} of the rarer outcome"
+_OFF_PLAN = "the next batch does not follow --planned_shares, so drop that flag once it has run"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,9 +68,11 @@ def advise(test: reading.OneTest, question: Question) -> Advice:
         require("max_loss", question.max_loss, Share if seen.amounts is None else Amount)
 
     columns, policy, caveats = seen.totals()._asdict(), None, _caveats(test, question, names, seen)
+    if seen.amounts is not None:
+        columns["amount"] = seen.amounts[0].sum(axis=0)
     withheld = planned.mismatch(question.planned_shares, names, whole_test.totals().trials)
     if not withheld:
-        seen.require_comparable(question.steady, "--steady")
+        seen.require_comparable(question.steady, by_flags=True)
         known = estimation.summarise(seen, control, question.lower_is_better)
         columns |= {name: x for name, x in vars(known).items() if x is not None}
         if question.remaining is not None and question.batch is not None:
@@ -78,7 +81,7 @@ def advise(test: reading.OneTest, question: Question) -> Advice:
                 seen, *sizes, floors, question.prior, question.lower_is_better
             )
             columns = {"allocation": allotted, "share": allotted / np.sum(allotted)} | columns
-            caveats += filter(None, [caution])
+            caveats += filter(None, [caution, question.planned_shares and _OFF_PLAN])
         if (seen.evidence() == 1).sum() < 2:
             withheld = f"two arms must each have had {_ENOUGH}"
     arms = pd.DataFrame({"arm": names} | columns, index=by_name)

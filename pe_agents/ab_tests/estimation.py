@@ -73,8 +73,12 @@ def summarise(seen: Observations, control: int | None, lower_is_better: bool) ->
     if not (seen.trials if seen.amounts is None else seen.successes).any():
         means[:] = loss[:] = np.nan  # Nothing yet says how large rates or amounts are.
     found = [*_bounded(means), posterior.probability_best(lower_is_better), loss]
-    lifts = () if control is None else _bounded(means / means[:, [control]] - 1)
-    return Estimate(*(mean_by_rank(x, ranks) for x in found), *lifts)
+    found = [mean_by_rank(x, ranks) for x in found]
+    if control is not None:
+        _, low, high = _bounded(means / means[:, [control]] - 1)
+        # The median of the ratios would not be the ratio of the rates that stand beside it.
+        found += [found[0] / found[0][control] - 1, low, high]
+    return Estimate(*found)
 
 
 def expected_loss(seen: Observations, means: np.ndarray, lower_is_better: bool) -> np.ndarray:

@@ -111,13 +111,14 @@ class Observations:
         mean = trials.mean()
         return bool(np.abs(trials - mean).max() > _DEVIATIONS * np.sqrt(mean) + _LEEWAY * mean)
 
-    def require_comparable(self, steady: bool, option: str = "steady=True") -> None:
+    def require_comparable(self, steady: bool, by_flags: bool = False) -> None:
         if not steady and self.needs_steady_rates():
+            column, option = (" (--period_column)", "--steady") if by_flags else ("", "steady=True")
             trials = self.totals().trials[self.evidence() == 1]
             raise ConfigError(
                 f"these totals come from unequal traffic ({trials.min():,} to {trials.max():,} "
-                "trials), so a drift in rates could pick the wrong arm: give counts by date, or "
-                f"pass {option} if the rates or the split never changed"
+                "trials), so a drift in rates could pick the wrong arm: give counts by date"
+                f"{column}, or pass {option} if the rates or the split never changed"
             )
 
     def _part(self, index: Any) -> "Observations":

@@ -3,6 +3,7 @@
 import base64
 import html
 import io
+import math
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -139,7 +140,7 @@ def _picture(advice: Advice, arms: list[int]) -> str:
         / np.where(seen.trials, seen.trials, np.nan),
         "Share of traffic": seen.trials / np.maximum(seen.trials.sum(axis=1, keepdims=True), 1),
     }
-    ticks = np.unique(np.linspace(0, len(periods) - 1, 4).astype(int))
+    ticks = range(0, len(periods), math.ceil(len(periods) / 4))
     names, png = [advice.test.arms[i] for i in arms], io.BytesIO()
     with plots.figure(png, 9.5, 2.9) as drawing:
         for axes, (title, values) in zip(drawing.subplots(1, 2), panels.items(), strict=True):

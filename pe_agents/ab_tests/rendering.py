@@ -51,6 +51,8 @@ def cells(advice: Advice) -> pd.DataFrame:
     columns["non-zero" if advice.has_amounts else "successes"] = arms["successes"].map(
         "{:,}".format
     )
+    if advice.has_amounts:
+        columns["amount"] = arms["amount"].map("{:,.2f}".format)
     if "rate" not in arms:  # The split is at fault, so nothing is compared.
         return pd.DataFrame(columns)
     rate, low, high = (

@@ -57,7 +57,7 @@ def test_there_is_no_stop_without_two_arms_that_have_evidence(rows, file):
 
 def test_totals_from_unequal_traffic_get_a_verdict_only_if_rates_are_steady(file):
     path = file(CLEAR.format(90_000))
-    with pytest.raises(ConfigError, match="give counts by date, or pass --steady"):
+    with pytest.raises(ConfigError, match=r"by date \(--period_column\), or pass --steady"):
         advise(path, max_loss=0.0001)
     found = advise(path, max_loss=0.0001, steady=True)
     assert (found.decision.arm, found.decision.stop) == ("B", True)
@@ -79,6 +79,21 @@ def test_traffic_far_from_its_plan_stops_any_verdict(plan, file):
     assert (near.decision.stop, far.decision.stop, far.decision.arm) == (True, False, None)
     assert rendering.verdict(far).startswith("No verdict: A had 50.54% of the trials, where 50.00%")
     assert list(far.arms) == ["arm", "trials", "successes"]
+
+
+def test_a_batch_that_would_fail_the_next_check_of_the_split_says_so(file):
+    path, plan = file(TIED), {"planned_shares": "equal", "lower_is_better": True}
+    assert not advise(path, **plan).caveats
+    assert "drop that flag" in advise(path, **plan, remaining=900, batch=100).caveats[0]
+
+
+def test_revenue_is_shown_as_it_was_read_and_a_lift_is_the_ratio_of_the_means(file):
+    rows = (f"{i},{'AB'[i % 2]},{(i < 40) * (5 + 100 * (i % 2))}" for i in range(2000))
+    path = file("\n".join(["user_id,arm,revenue", *rows]))
+    test = reading.read_counts(path, reading.Hints(amount="revenue"))
+    found = advice.advise(test, advice.Question(control="A"))
+    assert rendering.cells(found)["amount"].tolist() == ["100.00", "2,100.00"]
+    assert found.arms["lift"][1] == pytest.approx(found.arms["rate"][1] / found.arms["rate"][0] - 1)
 
 
 def test_a_plan_may_be_unequal_and_a_name_may_hold_a_comma(file):
