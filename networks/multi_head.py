@@ -23,6 +23,7 @@ def multi_head_network(
     vector_torso: Torso = mlp_torso,
     layer_norm: bool = False,
     quantiles: int | None = None,
+    smallest_image: int = 5,
 ) -> keras.Model:
     """Builds `num_heads` MLPs, with hidden layers `head_units`, on one torso.
 
@@ -30,12 +31,13 @@ def multi_head_network(
     The torso's gradient is scaled by 1/K, so that its step does not grow with K.
     `layer_norm` is for the heads: each torso has its own. With `quantiles`, each head
     predicts that many quantiles of the return, and its Q-values are their means.
+    A grid with a side under `smallest_image` goes to `vector_torso`.
     """
     inputs = tf.nest.map_structure(
         lambda spec: keras.Input(spec.shape, dtype=spec.dtype), observation_spec
     )
     features = [
-        (image_torso if is_image(spec) else vector_torso)(x, spec)
+        (image_torso if is_image(spec, smallest_image) else vector_torso)(x, spec)
         for x, spec in zip(tf.nest.flatten(inputs), tf.nest.flatten(observation_spec), strict=True)
     ]
     x = keras.layers.Concatenate()(features) if len(features) > 1 else features[0]

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from networks.base import Conv2D, chain, dense, fan_in_uniform, hidden_layers, serializable
 from networks.encodings import CountFrom, FourierFeatures, Labels, OneHot, ScaleByBounds
+from networks.standardization import Standardize, is_standardizing
 
 # (filters, kernel size, stride) of each convolution.
 NATURE_CONVOLUTIONS = ((32, 8, 4), (64, 4, 2), (64, 3, 1))  # Mnih et al. 2015.
@@ -37,6 +38,12 @@ def _scaling(spec: tf.TensorSpec, lowest: float) -> ScaleByBounds:
     return ScaleByBounds.where(useful, low, high, lowest, as_weights=False)
 
 
+def is_standardized(spec: tf.TensorSpec) -> bool:
+    """Whether its numbers are amounts that the network being built scales by their statistics."""
+    are_flags = spec.dtype == tf.uint8 and np.all(bounds(spec)[1] <= 1)
+    return is_standardizing() and not (are_flags or is_categorical(spec))
+
+
 def survives_bfloat16(spec: tf.TensorSpec) -> bool:
     """Whether the torsos bring it near zero, where 8 bits can still tell its values apart."""
     if is_image(spec) or is_categorical(spec):
@@ -60,7 +67,10 @@ def mlp_torso(
     if is_categorical(spec):
         x = one_hots(x, *bounds(spec))
     else:
-        x = _scaling(spec, lowest=-1)(x)
+        if is_standardized(spec):
+            x = chain(x, [keras.layers.Flatten(autocast=False), Standardize()])
+        else:
+            x = _scaling(spec, lowest=-1)(x)
         if frequencies:
             x = chain(x, [keras.layers.Flatten(autocast=False), FourierFeatures(frequencies)])
     return chain(x, [keras.layers.Flatten(), *hidden_layers(dense, units, "relu", layer_norm)])
@@ -148,14 +158,18 @@ def cnn_torso(
         raise ValueError(f"a CNN needs an image, not an observation of shape {spec.shape}")
     scaling, input_scale = _scaling(spec, lowest=0), 1.0
     origin, scale = scaling.origin_and_scale()
-    if motion_gain is not None and np.ptp(scale) == 0 and not np.any(origin):
-        input_scale = float(np.max(scale))  # Cheaper on the kernel than on each image.
-    else:
-        x = scaling(x)
+    holds_amounts = is_standardized(spec) and spec.dtype != tf.uint8  # Bytes are brightnesses.
+    if not holds_amounts:
+        if motion_gain is not None and np.ptp(scale) == 0 and not np.any(origin):
+            input_scale = float(np.max(scale))  # Cheaper on the kernel than on each image.
+        else:
+            x = scaling(x)
     if spec.shape.rank == 2:
         x = keras.layers.Reshape([*spec.shape, 1], autocast=False)(x)
     elif has_channels_first(spec, leading_channels, square_images):
         x = keras.layers.Permute([2, 3, 1], autocast=False)(x)
+    if holds_amounts:
+        x = Standardize()(x)  # By channel.
     if convolutions is None:
         is_large = min(x.shape[1:3]) >= _SMALLEST_NATURE_IMAGE
         convolutions = NATURE_CONVOLUTIONS if is_large else SMALL_CONVOLUTIONS
@@ -195,15 +209,15 @@ def has_channels_first(
     return is_short or (square_images and first != middle == last)
 
 
-def is_image(spec: tf.TensorSpec) -> bool:
+def is_image(spec: tf.TensorSpec, smallest: int = _SMALLEST_IMAGE) -> bool:
     """Whether `spec` is a grid with channels, or a large grid of bytes without."""
     if is_categorical(spec):
         return False
     if spec.shape.rank == 3:
         sides = spec.shape[1:] if has_channels_first(spec) else spec.shape[:2]
-        return min(sides) >= _SMALLEST_IMAGE
+        return min(sides) >= smallest
     return (
         spec.shape.rank == 2
         and spec.dtype == tf.uint8
-        and min(spec.shape) >= _SMALLEST_NATURE_IMAGE
+        and min(spec.shape) >= max(smallest, _SMALLEST_NATURE_IMAGE)
     )

@@ -12,7 +12,16 @@ from networks.encodings import FourierFeatures, ScaleByBounds
 from networks.equivariant import AttentionBlock, Individual, IndividualPooling
 from networks.heads import ScaleGradient, separate_heads
 from networks.sets.layers import ElementActions, ElementCounts, Summary, Union
-from networks.torsos import UNBOUNDED, bounds, cnn_torso, is_categorical, is_image, one_hots
+from networks.standardization import Standardize
+from networks.torsos import (
+    UNBOUNDED,
+    bounds,
+    cnn_torso,
+    is_categorical,
+    is_image,
+    is_standardized,
+    one_hots,
+)
 
 _COUNT_SUFFIXES = ("_mask", "_count")
 
@@ -71,14 +80,14 @@ def set_network(
         rows = inputs[name]
         if specs[name].shape.rank == 1:
             rows = keras.layers.Reshape([-1, 1], autocast=False)(rows)
-        x = dense(units)(_numbers(rows, specs[name], frequencies, axis=0))
+        count = ElementCounts(padding_value, sum_scale, dtype="float32")
+        counts = count(rows, counts=count_name and inputs[count_name])
+        x = dense(units)(_numbers(rows, specs[name], frequencies, counts))
         for features in context:
             shared = keras.layers.Reshape([1, units])(dense(units, use_bias=False)(features))
             x = keras.layers.Add()([x, shared])
         x = chain(x, normalized("relu") if layer_norm else [keras.layers.ReLU()])
-        counts = count_name and inputs[count_name]
-        count = ElementCounts(padding_value, sum_scale, dtype="float32")
-        members += [x, count(rows, counts=counts)]
+        members += [x, counts]
     torso = _blocks(blocks, units, pooling, attention_heads, layer_norm)
     x = chain(members, [Union(), *torso, ScaleGradient(1 / num_heads)])
 
@@ -140,20 +149,24 @@ def _context(x: tf.Tensor, spec: tf.TensorSpec, frequencies: int, square_images:
         return cnn_torso(x, spec, square_images=square_images)
     if is_categorical(spec):
         return keras.layers.Flatten()(one_hots(x, *bounds(spec)))
-    return _numbers(keras.layers.Flatten(autocast=False)(x), spec, frequencies, axis=())
+    return _numbers(keras.layers.Flatten(autocast=False)(x), spec, frequencies)
 
 
 def _numbers(
-    x: tf.Tensor, spec: tf.TensorSpec, frequencies: int, axis: int | tuple[()]
+    x: tf.Tensor, spec: tf.TensorSpec, frequencies: int, counts: tf.Tensor | None = None
 ) -> tf.Tensor:
-    """Encodes the last axis of `x`. All of `spec`'s entries along `axis` share their bounds."""
+    """Encodes the last axis of `x`. With `counts` it is a set, whose elements are scaled alike."""
+    axis = () if counts is None else 0
     low, high = (np.broadcast_to(bound, spec.shape) for bound in bounds(spec))
     low, high = np.ravel(low.min(axis)), np.ravel(high.max(axis))
     if is_categorical(spec):
         categories = one_hots(x, low, high)
         return keras.layers.Reshape([-1, np.prod(categories.shape[2:])])(categories)
-    is_bounded = (low < high) & (high - low < UNBOUNDED)
-    x = ScaleByBounds.where(is_bounded, low, high, lowest=-1, as_weights=True)(x)
+    if is_standardized(spec):
+        x = Standardize()(x, counts=counts)
+    else:
+        is_bounded = (low < high) & (high - low < UNBOUNDED)
+        x = ScaleByBounds.where(is_bounded, low, high, lowest=-1, as_weights=True)(x)
     return FourierFeatures(frequencies)(x) if frequencies else x
 
 

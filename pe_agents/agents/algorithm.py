@@ -14,6 +14,7 @@ from tf_agents.typing import types
 from networks.ensembles import NetworkFactory
 from pe_agents.agents.backups import Backup
 from pe_agents.agents.policies import Exploration, ExportablePolicy, SeededPolicy
+from pe_agents.agents.standardization import Standardization
 from pe_agents.replay import Prioritization, Replay
 
 # By name: variables, lists of them, generators, optimisers or other `tf.Module`s.
@@ -33,6 +34,8 @@ class Setup:
             `n_step` and `gamma`; `info_spec` is the collect policy's, and empty by default.
         uses_xla: Whether the run wants programs with this network in them compiled.
         prefetch: Whether to send the next batch to the device during an update.
+        standardization: Unless `Experiment.standardize` is off. An algorithm that uses it builds
+            its networks through it, and passes it every batch. The run stores and exports it.
     """
 
     time_step_spec: TimeStep
@@ -50,6 +53,7 @@ class Setup:
     make_replay: Callable[..., Replay]
     uses_xla: Callable[[keras.Model], bool]
     prefetch: bool
+    standardization: Standardization | None = None
 
 
 class Algorithm(abc.ABC):

@@ -38,6 +38,8 @@ class Backup(Protocol):
     """The replay builds transitions of `n_step` steps, discounted by `gamma`.
 
     Called, each network gives Q-values. Its `named_outputs` gives all its outputs, as a dict.
+    Under `Experiment.standardize`, values and the transition's rewards are in standard units. A
+    backup that takes its rewards from elsewhere says so with a true `computes_rewards`.
     """
 
     @property

@@ -64,6 +64,13 @@ class DQN(Algorithm):
     ) -> None:
         self.setup, self.backup = setup, setup.backup or SampledBackup()
         network = separately(setup.network) if separate_networks else setup.network
+        if setup.standardization:
+            if getattr(self.backup, "computes_rewards", False):
+                raise ConfigError(
+                    f"{type(self.backup).__name__} computes its own rewards: "
+                    "bind Experiment.standardize=False"
+                )
+            network = setup.standardization.network(network)
         network = with_priors(network, prior_scale) if prior_scale else network
         self._build_agent(network, num_heads, target_update_tau)
         self.network = self.collect_policy.q_network.model
@@ -109,13 +116,18 @@ class DQN(Algorithm):
         """One optimiser step. With the `probabilities` of a prioritised batch, new priorities."""
         if self._augment:
             batch = self._augment(batch, self._parts["augmentation_rng"])
-        if not tf.is_tensor(probabilities):
-            return self._train(batch, None)[0], ()
-        prioritization = self.setup.prioritization
-        assert prioritization
-        beta = prioritization.importance_exponent(self.collect_policy.env_steps)
-        statistics, td_errors = self._train(batch, importance_weights(probabilities, beta))
-        return statistics, priorities(td_errors, prioritization.min_priority)
+        if units := self.setup.standardization:
+            batch = units(batch, self.backup.gamma, [self.network, self._target])
+        weights = None
+        prioritization = self.setup.prioritization if tf.is_tensor(probabilities) else None
+        if prioritization:
+            beta = prioritization.importance_exponent(self.collect_policy.env_steps)
+            weights = importance_weights(probabilities, beta)
+        statistics, td_errors = self._train(batch, weights)
+        return (
+            units.for_logs(statistics) if units else statistics,
+            priorities(td_errors, prioritization.min_priority) if prioritization else (),
+        )
 
     @functools.cached_property
     def learn(self) -> Program:

@@ -49,11 +49,14 @@ class QLambda(Algorithm):
         _require_whole_rollouts(setup)
         if setup.backup is not None:
             raise ConfigError("q_lambda has a backup of its own: bind Experiment.backup=None")
-        self.setup = setup
+        self.setup, self._gamma = setup, gamma
+        network = (
+            setup.standardization.network(setup.network) if setup.standardization else setup.network
+        )
         self.agent = QLambdaAgent(
             setup.time_step_spec,
             setup.action_spec,
-            QNetwork(setup.time_step_spec.observation, setup.action_spec, setup.network, 1),
+            QNetwork(setup.time_step_spec.observation, setup.action_spec, network, 1),
             setup.optimizer,
             exploration=setup.exploration,
             batch_size=setup.batch_size,
@@ -74,7 +77,10 @@ class QLambda(Algorithm):
         return self.learn()
 
     def _learn(self) -> Statistics:
-        return self.agent.learn(self._rollout.transitions())
+        steps = self._rollout.transitions()
+        if units := self.setup.standardization:
+            return units.for_logs(self.agent.learn(units(steps, self._gamma, [self.network])))
+        return self.agent.learn(steps)
 
     @functools.cached_property
     def learn(self) -> Program:

@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from pe_agents.agents import Algorithm, Exploration, Setup
 from pe_agents.agents.policies import ExportablePolicy
+from pe_agents.agents.standardization import Standardization
 from pe_agents.annotations import Amount, require
 from pe_agents.assembly.environments import Environments
 from pe_agents.assembly.hardware import Hardware
@@ -58,6 +59,7 @@ class Agent:
         self.clock = Clock(experiment.planned_steps or experiment.steps, self.schedule.warmup_steps)
         resources.enter_context(self.clock.running())
         self.exploration = Exploration()
+        self.standardization = Standardization() if experiment.standardize else None
         self._optimizer = experiment.optimizer()
         require("the optimiser's learning_rate", self.learning_rate(), Amount)
         self.algorithm = self._algorithm(
@@ -83,6 +85,8 @@ class Agent:
         state = {"weights": list((algorithm or self.algorithm).network.weights)}
         if self.env.normalization is not None:
             state["observation_statistics"] = self.env.normalization.statistics
+        if self.standardization:
+            state["value_statistics"] = self.standardization.statistics
         return state
 
     def in_float32(self) -> Algorithm:
@@ -131,6 +135,7 @@ class Agent:
             make_replay=replay_with,
             uses_xla=self.hardware.uses_xla,
             prefetch=self.hardware.prefetch,
+            standardization=self.standardization,
         )
         with libraries.precision(mixed_precision), libraries.seeded_layers():
             algorithm = experiment.agent(setup)

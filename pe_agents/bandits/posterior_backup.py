@@ -46,6 +46,7 @@ class PosteriorBackup:
     gamma = 1.0
     n_step = 1
     sum_over_batch = False
+    computes_rewards = True
 
     def __call__(
         self, transition: Transition, online: keras.Model, target: keras.Model, rule: Rule

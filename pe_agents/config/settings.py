@@ -56,6 +56,8 @@ class Experiment:
         prioritization: Makes the replay a prioritised one.
         init_from: A run or a name in the zoo, whose weights the run starts from where they fit.
         callbacks: Each is given every row of the log, and ends the run by returning True.
+        standardize: Whether observations and values are scaled by their statistics, so that
+            their units do not matter. Otherwise observations are scaled by their bounds.
     """
 
     environment: EnvironmentSource = None  # type: ignore[assignment]
@@ -80,6 +82,7 @@ class Experiment:
     action_masks: bool = True
     init_from: str | None = None
     callbacks: Sequence[Callback] = ()
+    standardize: bool = True
 
     def __post_init__(self) -> None:
         if self.environment is None:

@@ -10,6 +10,7 @@ HEADER = f"# Format {FORMAT_VERSION} of pe-agents. Every setting that the run re
 FORMER_DEFAULTS = {
     "Augmentation.square_images": False,
     "Experiment.action_masks": False,
+    "Experiment.standardize": False,
     "Exploration.decay_steps": 10_000,
     "Gymnasium.raw_return": False,
     "Prioritization.anneal_steps": 100_000,

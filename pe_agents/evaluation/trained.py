@@ -22,6 +22,7 @@ from pe_agents.runs.finding import find
 from pe_agents.runs.folder import EXPORTED_WEIGHTS, MODEL, PROGRESS, RunFolder
 from pe_agents.runtime import seeds
 
+_STATISTICS = ("observation_statistics", "value_statistics")
 _TRAINING_ONLY = ("Exploration.", "Prioritization.", "Schedule.", "Rules.acting", "Rules.target")
 
 
@@ -85,8 +86,8 @@ def loaded(run: Path, bindings: Sequence[str], best: bool = False) -> Iterator[A
         yield agent
 
 
-def stored_arrays(run: Path) -> tuple[list[np.ndarray], np.ndarray | None]:
-    """A run's latest weights in order, and any observation statistics, with nothing built."""
+def stored_arrays(run: Path) -> tuple[list[np.ndarray], dict[str, np.ndarray]]:
+    """A run's latest weights in order, and its statistics by name, with nothing built."""
     weights = latest_weights(find(run))
     with files.readable_by_tensorflow(weights.parent) as readable:
         reader = tf.train.load_checkpoint(str(readable / weights.name))
@@ -100,8 +101,7 @@ def stored_arrays(run: Path) -> tuple[list[np.ndarray], np.ndarray | None]:
 
         held = children(0)
         arrays = [value(node) for node in children(held["weights"]).values()]
-        statistics = held.get("observation_statistics")
-        return arrays, None if statistics is None else value(statistics)
+        return arrays, {name: value(held[name]) for name in _STATISTICS if name in held}
 
 
 def _read(weights: Path, agent: Agent) -> None:

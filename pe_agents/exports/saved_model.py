@@ -25,6 +25,8 @@ def write(agent: Agent, path: Path) -> None:
     signatures = agent.policy(agent.env, algorithm).signatures(agent.env.first_action)
     if normalization is not None and normalization.is_in_export():
         signatures = {name: after(normalization, x) for name, x in signatures.items()}
+    if units := agent.standardization:
+        signatures = {name: _with_values(units.in_users_units, x) for name, x in signatures.items()}
     save(agent.trained_state(algorithm), signatures, describe(agent), path)
 
 
@@ -70,5 +72,15 @@ def after(prepare: Callable[[tf.Tensor], tf.Tensor], signature: Any) -> Any:
     @tf.function(autograph=False)
     def serve(**named: tf.Tensor) -> dict[str, tf.Tensor]:
         return signature(**named | {"observation": prepare(named["observation"])})
+
+    return serve.get_concrete_function(**signature.structured_input_signature[1])
+
+
+def _with_values(convert: Callable[[tf.Tensor], tf.Tensor], signature: Any) -> Any:
+    """The signature, with any `q_values` that it gives passed through `convert`."""
+
+    @tf.function(autograph=False)
+    def serve(**named: tf.Tensor) -> dict[str, tf.Tensor]:
+        return {k: convert(x) if k == "q_values" else x for k, x in signature(**named).items()}
 
     return serve.get_concrete_function(**signature.structured_input_signature[1])

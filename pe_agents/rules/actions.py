@@ -45,6 +45,8 @@ def swarm_actions(online_q: tf.Tensor, target_q: tf.Tensor, exact: bool = True) 
     online_q, target_q = tf.convert_to_tensor(online_q), tf.convert_to_tensor(target_q)
     online_q.shape.assert_has_rank(3)
     online_q.shape.assert_is_compatible_with(target_q.shape)
+    if online_q.shape[1] == 1:  # Its own favourite is always acceptable.
+        return greedy_actions(online_q, target_q)
     threshold = value_of(online_q, tf.argmax(target_q, axis=-1))
     return assign_cover(online_q >= threshold[..., None], online_q, exact)
 

@@ -34,6 +34,12 @@ def apply(trainer: Trainer) -> list[str]:
     if (source := trainer.experiment.init_from) is None:
         return []
     network, (theirs, statistics) = trainer.algorithm.network, trained.stored_arrays(Path(source))
+    state = trainer.agent.trained_state()
+    if (standardized := "value_statistics" in statistics) != ("value_statistics" in state):
+        raise ConfigError(
+            f"the weights of {source} expect inputs and values on another scale: "
+            f"bind Experiment.standardize={standardized}"
+        )
     values, places = network.get_weights(), {x.ref(): i for i, x in enumerate(network.weights)}
     our_roles = _roles(values, gin_text.values_in(loading.operative_config()))
     their_roles = _roles(theirs, stored.bound_values(zoo.find(Path(source))))
@@ -53,12 +59,11 @@ def apply(trainer: Trainer) -> list[str]:
         notices.append(f"These have no match, and start anew: {', '.join(left_out)}.")
     if their_roles.priors and not our_roles.priors:
         notices.append("Its frozen prior is left out.")
-    if statistics is not None:
-        normalization = trainer.env.normalization
-        if normalization is not None and normalization.statistics.shape == statistics.shape:
-            normalization.statistics.assign(statistics)
+    for name, array in statistics.items():
+        if name in state and state[name].shape == array.shape:
+            state[name].assign(array)
         else:
-            notices.append("Its observation statistics do not fit, and are left out.")
+            notices.append(f"Its {name.replace('_', ' ')} do not fit, and are left out.")
     return notices
 
 

@@ -40,7 +40,7 @@ RUNS = [
     (["swarm/atari_cpu.gin", "agents/bootstrapped.gin"], SMALL_RING, FRAMES, (2, 5, 6)),
     (["swarm/atari_100k.gin"], SMALL_RING, np.zeros([2, 64, 64, 4], np.uint8), (2, 5, 6)),
     (["swarm/atari_cpu.gin", "agents/voting.gin"], SMALL_RING, FRAMES, (2, 5, 6)),
-    (["default.gin"], SMALL_GYM, VECTOR, (2, 5, 2)),
+    (["default.gin"], [*SMALL_GYM, "Experiment.environment = 'CartPole-v1'"], VECTOR, (2, 1, 2)),
     (["swarm/gym.gin", "agents/prioritized.gin"], SMALL_GYM, VECTOR, (2, 5, 2)),
     (["q_lambda/gym.gin"], SHORT_ROLLOUTS, VECTOR, (2, 1, 2)),
     (["sets/swarm.gin"], A_SET, np.ones([2, 7, 2], np.float32), (2, 3, 4)),

@@ -37,6 +37,7 @@ class Drawn(gymnasium.Env):
             f"Experiment.network = @{network}_network",
             f"Rules.evaluation = @{rng.choice(RULES)}_actions",
             f"ensemble_dqn.num_heads = {rng.choice([1, 3])}",
+            f"Experiment.standardize = {task % 3 != 2}",
             f"Gymnasium.kwargs = {{'task': {task}}}",
         ]
         if task % 4 == 1:
@@ -135,6 +136,8 @@ def test_every_form_of_a_policy_plays_alike_and_obeys_masks(task, tmp_path):
         copies = agent.envs.for_evaluation(STATES)
         seen = tf.nest.map_structure(tf.constant, copies.restart(0).observation)
         action, q_values = (x.numpy() for x in agent.policy(copies).decide(seen))
+        if agent.standardization:
+            q_values = agent.standardization.in_users_units(q_values).numpy()
 
     states, playable = zip(
         *((env.reset(seed=i)[0], env.playable) for i in range(STATES)), strict=True

@@ -1,0 +1,139 @@
+"""The default agent, with nothing set, beside Stable-Baselines3 and each task's simple rule.
+
+Each finished run is added to `--scores`, and is not repeated. So the command resumes, and several
+copies of it can share the work by `--task` or `--seed`. Give each one core, with `taskset`.
+"""
+
+import functools
+import itertools
+import pkgutil
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import gymnasium
+import numpy as np
+import pandas as pd
+from absl import flags
+
+import pe_agents
+from benchmarks import peers
+from launch import cli
+from pe_agents import registry
+from pe_agents.analysis import statistics, tables
+
+_EPISODES = 100
+
+
+class Task(NamedTuple):
+    env: str
+    steps: int = 100_000
+    rule: str | None = None
+
+
+TASKS = {
+    "CartPole": Task("CartPole-v1", 50_000),
+    "Acrobot": Task("Acrobot-v1"),
+    "MountainCar": Task("MountainCar-v0", 120_000),
+    "LunarLander": Task("LunarLander-v3"),
+    "Inventory": Task("examples.inventory:Inventory-v0", rule="examples.inventory.base_stock"),
+    "MultiInventoryFlat": Task(
+        "examples.inventory:MultiInventoryFlat-v0", rule="examples.inventory.joint_s_S_flat"
+    ),
+    "Wear": Task("examples.wear:WearHistory-v0", rule="examples.wear.threshold"),
+}
+
+
+def in_other_units(env: gymnasium.Env, currency: float) -> gymnasium.Env:
+    """Each observed number gets a factor and an offset of its own, and loses its bounds."""
+    rng, space = (
+        np.random.default_rng(0),
+        gymnasium.spaces.Box(-np.inf, np.inf, env.observation_space.shape),
+    )
+    factor, offset = 10 ** rng.uniform(-4, 4, space.shape), rng.uniform(-100, 100, space.shape)
+    env = gymnasium.wrappers.TransformReward(env, lambda reward: currency * float(reward))
+    return gymnasium.wrappers.TransformObservation(
+        env, lambda x: np.float32(factor * (x + offset)), space
+    )
+
+
+def ours(
+    task: Task, seed: int, overlays: tuple[str, ...] = (), currency: float | None = None
+) -> tuple[float, float]:
+    """The score, which is taken beneath any wrapper, and the CPU seconds of training."""
+    wrapper = (f"{__spec__.name}.in_other_units", {"currency": currency})
+    bindings = {"Gymnasium.wrappers": [wrapper]} if currency else {}
+    registry.load()  # Neither side's imports are timed.
+    with tempfile.TemporaryDirectory() as folder:
+        start = time.process_time()
+        options: dict[str, Any] = {"env": task.env, "steps": task.steps, "seed": seed}
+        pe_agents.train(
+            ["default.gin", *overlays], bindings, root_dir=folder, quiet=True, **options
+        )
+        seconds = time.process_time() - start
+        scores = pe_agents.evaluate(folder, episodes=_EPISODES, seed=seed)
+    return scores["agent"]["return"].mean(), seconds
+
+
+def peer(task: Task, seed: int) -> tuple[float, float]:
+    score, seconds = peers.run("sb3_tuned.py", task.env, task.steps, seed, _EPISODES)
+    return score, seconds
+
+
+def rule(task: Task, seed: int) -> tuple[float, float]:
+    if task.rule is None:
+        return np.nan, np.nan
+    env = gymnasium.wrappers.RecordEpisodeStatistics(gymnasium.make(task.env), _EPISODES)
+    act = pkgutil.resolve_name(task.rule)
+    for episode in range(_EPISODES):
+        (observation, _), ends = env.reset(seed=seed * _EPISODES + episode), [False]
+        while not any(ends):
+            observation, _, *ends, _ = env.step(act(observation))
+    return float(np.mean(env.return_queue)), np.nan
+
+
+AGENTS: dict[str, Callable[[Task, int], tuple[float, float]]] = {
+    "default": ours,
+    "stable_baselines3": peer,
+    "rule": rule,
+    "small_units": functools.partial(ours, currency=1e-4),
+    "large_units": functools.partial(ours, currency=1e4),
+}
+
+SCORES = flags.DEFINE_string("scores", "runs/default_agent.csv", "A row for each finished run.")
+CHOSEN_TASKS = flags.DEFINE_multi_enum("task", list(TASKS), list(TASKS), "By default all.")
+CHOSEN_AGENTS = flags.DEFINE_multi_enum("agent", list(AGENTS), list(AGENTS), "By default all.")
+SEEDS = flags.DEFINE_multi_integer("seed", range(5), "None of these chose the settings.")
+
+
+def read(path: Path) -> pd.DataFrame:
+    return pd.read_csv(path, index_col=["task", "agent", "seed"])
+
+
+def main() -> None:
+    if not (path := Path(SCORES.value)).exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("task,agent,seed,return,cpu_seconds\n")
+    for seed, agent, task in itertools.product(
+        SEEDS.value, CHOSEN_AGENTS.value, CHOSEN_TASKS.value
+    ):
+        if (task, agent, seed) not in read(path).index:
+            score, seconds = AGENTS[agent](TASKS[task], seed)
+            with path.open("a") as file:
+                file.write(f"{task},{agent},{seed},{score:.2f},{seconds:.1f}\n")
+
+    runs = read(path).dropna(subset="return").groupby(["task", "agent"], sort=False)
+    means = runs["return"].apply(lambda x: pd.Series(statistics.mean(x.to_numpy())._asdict()))
+    cells = {
+        "Return": tables.with_intervals(means.unstack()),
+        "Seeds": runs.size().astype(str),
+        "CPU seconds": runs["cpu_seconds"].mean().dropna().map("{:.0f}".format),
+    }
+    for title, cell in cells.items():
+        print(tables.markdown(cell.unstack().rename_axis(title)), end="\n\n")
+
+
+if __name__ == "__main__":
+    cli.run(main)

@@ -1,0 +1,1 @@
+"""Operations tasks in their own units, each with a rule to beat."""
