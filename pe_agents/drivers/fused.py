@@ -9,7 +9,7 @@ from tf_agents.trajectories import PolicyStep, TimeStep
 
 from pe_agents.agents import Algorithm
 from pe_agents.drivers.host_program import HostProgram
-from pe_agents.drivers.hosted import HostedDriver, Tally
+from pe_agents.drivers.hosted import HostedDriver
 from pe_agents.envs import Environment
 from pe_agents.runtime import signals
 
@@ -31,17 +31,17 @@ class FusedDriver(HostedDriver):
             jit_compile=True,
         )
 
-    def _ticks(self, updates: np.ndarray) -> Iterator[tuple[Tally, Any]]:
+    def _ticks(self, updates: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, Any]]:
         policy_step = self._acting(self._time_step)
         for tick, count in enumerate(updates, start=1):
             time_step = self._time_step
-            outcome, tally = self._step(policy_step[0])
+            outcome, ended, totals = self._step(policy_step[0])
             # A checkpoint may follow the chunk, and must not count an action that is never played.
             goes_on = np.bool_(tick < len(updates) and not signals.is_pending())
             *policy_step, sums = self._learning_and_acting(
                 time_step, policy_step, outcome, self._time_step, count, goes_on
             )
-            yield tally, sums
+            yield ended, totals, sums
             if not goes_on:
                 return
 

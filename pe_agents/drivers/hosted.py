@@ -1,7 +1,7 @@
 """The driver for environments that run on the host, outside TensorFlow."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -16,11 +16,6 @@ from pe_agents.errors import EnvironmentFault, one_line
 from pe_agents.runtime import signals
 from pe_agents.runtime.observations import is_finite
 from pe_agents.runtime.programs import batched, packer
-
-
-class Tally(NamedTuple):
-    step_type: np.ndarray  # [envs]
-    gains: np.ndarray  # [totals, envs]
 
 
 class HostedDriver(Driver):
@@ -58,40 +53,36 @@ class HostedDriver(Driver):
 
     def advance(self, updates: np.ndarray) -> Chunk:
         try:
-            steps, learning = zip(*self._ticks(updates), strict=True)
+            columns = zip(*self._ticks(updates), strict=True)
         finally:  # The environment may have failed on such an action.
             self._require_playable_choices()
         self.unreported_steps = 0
-        ended = np.equal([step.step_type for step in steps], StepType.LAST)
-        totals = np.array([step.gains for step in steps], np.float64)
-        for gains, has_ended in zip(totals, ended, strict=True):
-            gains += self._totals
-            self._totals = np.where(has_ended, 0, gains)
-        return self._chunk(ended, totals, np.array(learning))
+        return self._chunk(*map(np.array, columns))
 
-    def _ticks(self, updates: np.ndarray) -> Iterator[tuple[Tally, Any]]:
-        """What each tick scores, and the sum of each statistic over its updates."""
+    def _ticks(self, updates: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, Any]]:
+        """Each tick's ends of episodes, their totals, and each statistic's sum over its updates."""
         for count in updates:
             time_step = self._time_step
             action, *info = self._acting(time_step)
             # Learning while the environments work needs something to learn from already.
             overlaps = self._has_observed and self.env.start_advance(action)
             sums = self._update_eagerly(count if overlaps else 0)
-            outcome, tally = self._step(action)
+            outcome, ended, totals = self._step(action)
             if self.algorithm:
                 policy_step = PolicyStep(action, (), self._pack_info(iter(info)))
                 self.algorithm.observe(time_step, policy_step, outcome)
                 self._has_observed = True
-            yield tally, sums if overlaps else self._update_eagerly(count)
+            yield ended, totals, sums if overlaps else self._update_eagerly(count)
             if signals.is_pending():
                 return
 
-    def _step(self, action: np.ndarray) -> tuple[TimeStep, Tally]:
+    def _step(self, action: np.ndarray) -> tuple[TimeStep, np.ndarray, np.ndarray]:
         self.unreported_steps += self.env.batch_size
         outcome, self._time_step, _ = step = checked_step(self.env, action)
-        gains = gains_of(self.env, step)
-        totals = np.array([gains[name] for name in self.total_names])
-        return outcome, Tally(np.array(outcome.step_type), totals)
+        gains, ended = gains_of(self.env, step), np.equal(outcome.step_type, StepType.LAST)
+        totals = self._totals + [gains[name] for name in self.total_names]
+        self._totals = np.where(ended, 0, totals)
+        return outcome, ended, totals
 
 
 def gains_of(env: Environment, step: Step) -> dict[str, np.ndarray]:
