@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from tf_agents.trajectories import PolicyStep, StepType, TimeStep
+from tf_agents.trajectories import TimeStep
 from tf_agents.typing import types
 
 from pe_agents.replay.interface import Layout
@@ -36,33 +36,19 @@ class Items(abc.ABC):
 
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
-        self._ages = np.zeros(layout.num_envs, np.int64)
         self.streams: list[Stream] = []
 
     def connect(self, client: "reverb.Client", timeout_seconds: int) -> None:
         count = self._layout.num_envs // self.transitions
         self.streams = [Stream(client, self, timeout_seconds) for _ in range(count)]
 
-    def add(
-        self, time_step: TimeStep, policy_step: PolicyStep, outcome: TimeStep, priority: float
-    ) -> None:
-        self._ages = np.where(time_step.step_type == StepType.FIRST, 0, self._ages + 1)
-        action, _, info = policy_step
-        records = Record(self._ages, action, outcome.reward, outcome.discount, info)
-        self._write(time_step.observation, outcome.observation, records, priority)
+    @abc.abstractmethod
+    def add(self, time_step: TimeStep, records: Record, outcome: TimeStep, priority: float) -> None:
+        """Writes one step of each environment."""
 
     @abc.abstractmethod
     def windows(self, columns: Sequence[tf.Tensor]) -> tuple[types.NestedTensor, Record]:
         """What `from_window` takes, from a batch of items: `transitions` batches in a row."""
-
-    @abc.abstractmethod
-    def _write(
-        self,
-        observations: types.NestedArray,
-        outcomes: types.NestedArray,
-        records: Record,
-        priority: float,
-    ) -> None: ...
 
 
 class Stream:

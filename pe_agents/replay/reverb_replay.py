@@ -14,7 +14,7 @@ from typing import TypeVar
 import gin
 import numpy as np
 import tensorflow as tf
-from tf_agents.trajectories import PolicyStep, TimeStep
+from tf_agents.trajectories import PolicyStep, StepType, TimeStep
 from tf_agents.typing import types
 
 from pe_agents.errors import ConfigError, Error, RunError
@@ -22,7 +22,7 @@ from pe_agents.replay.interface import Layout, Replay, Sample
 from pe_agents.replay.reverb_items import CHUNK_LENGTH, Items
 from pe_agents.replay.reverb_steps import StepItems
 from pe_agents.replay.reverb_ticks import TickItems
-from pe_agents.replay.windows import from_window
+from pe_agents.replay.windows import Record, from_window
 from pe_agents.runtime.programs import packer
 
 AVAILABLE = importlib.util.find_spec("reverb") is not None  # Wheels exist for Linux x86-64.
@@ -36,11 +36,6 @@ _BY_TICK = "BY_TICK"  # A file in the checkpoints of `TickItems`.
 _ITEM_BYTES = 1_350  # What Reverb needs for an item besides its frame, as measured.
 
 Result = TypeVar("Result")
-
-
-def obstacle() -> str | None:
-    """Why Reverb cannot be the default here, if it cannot."""
-    return None if AVAILABLE else "Reverb is not installed"
 
 
 def require_available() -> None:
@@ -60,6 +55,7 @@ class ReverbReplay(Replay):
         super().__init__(layout)
         self._resources = contextlib.ExitStack()
         self._sampler: _Prefetcher | None = None
+        self._ages = np.zeros(layout.num_envs, np.int64)
         if layout.prioritization:
             self.max_priority = tf.Variable(1.0, trainable=False)
         self._port: int | None = None
@@ -110,9 +106,12 @@ class ReverbReplay(Replay):
             self._resources.callback(stream.close)
 
     def add(self, time_step: TimeStep, policy_step: PolicyStep, outcome: TimeStep) -> None:
+        self._ages = np.where(time_step.step_type == StepType.FIRST, 0, self._ages + 1)
+        action, _, info = policy_step
+        records = Record(self._ages, action, outcome.reward, outcome.discount, info)
         priority = 1.0 if self.max_priority is None else float(self.max_priority.numpy())
         with server_must_answer():
-            self._items.add(time_step, policy_step, outcome, priority)
+            self._items.add(time_step, records, outcome, priority)
 
     def sample_with_keys(self) -> Sample:
         if self._sampler is None:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import tensorflow as tf
+from tf_agents.trajectories import TimeStep
 from tf_agents.typing import types
 
 from pe_agents.replay.interface import Layout
@@ -32,15 +33,9 @@ class StepItems(Items):
             unpack(records, record_spec(self._layout)),
         )
 
-    def _write(
-        self,
-        observations: types.NestedArray,
-        outcomes: types.NestedArray,
-        records: Record,
-        priority: float,
-    ) -> None:
-        packed, observations = pack(records), tf.nest.flatten(observations)
-        next_frames = tf.nest.flatten(self._layout.newest_frame(outcomes))
+    def add(self, time_step: TimeStep, records: Record, outcome: TimeStep, priority: float) -> None:
+        packed, observations = pack(records), tf.nest.flatten(time_step.observation)
+        next_frames = tf.nest.flatten(self._layout.newest_frame(outcome.observation))
         for env, stream in enumerate(self.streams):
             if records.age[env] == 0 or stream.ends_with_blank:
                 for frame in self._frames([leaf[env] for leaf in observations]):

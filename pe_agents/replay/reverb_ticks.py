@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import tensorflow as tf
+from tf_agents.trajectories import TimeStep
 from tf_agents.typing import types
 
 from pe_agents.replay.interface import Layout
@@ -47,11 +48,6 @@ class TickItems(Items):
         )
         return frames, records
 
-    def _write(
-        self,
-        observations: types.NestedArray,
-        outcomes: types.NestedArray,
-        records: Record,
-        priority: float,
-    ) -> None:
-        self.streams[0].append([pack((observations, outcomes, records))], priority)
+    def add(self, time_step: TimeStep, records: Record, outcome: TimeStep, priority: float) -> None:
+        row = pack((time_step.observation, outcome.observation, records))
+        self.streams[0].append([row], priority)

@@ -13,22 +13,18 @@ _LARGEST_DEFAULT_RING_BYTES = 1e9
 
 def make(layout: Layout, agent: Agent, earlier: type[Replay] | None) -> Replay:
     """The configured one, or else the `earlier` kind that its checkpoints hold, or the default."""
-    experiment, warmup, compiled = (
-        agent.experiment,
-        agent.schedule.warmup_steps,
-        agent.envs.are_compiled,
-    )
+    experiment, warmup = agent.experiment, agent.schedule.warmup_steps
     if experiment.replay_capacity < warmup:
         raise ConfigError(
             f"Experiment.replay_capacity ({experiment.replay_capacity}) is below "
             f"Schedule.warmup_steps ({warmup}), so warm-up steps would be lost"
         )
-    uses_reverb = _suits_reverb(layout, agent) and not reverb_replay.obstacle()
+    uses_reverb = _suits_reverb(layout, agent) and reverb_replay.AVAILABLE
     kind = experiment.replay or earlier or (ReverbReplay if uses_reverb else RingReplay)
     # A hosted run's replay can be large, and its data comes from the host anyway.
-    with tf.device(agent.hardware.device if compiled else "CPU:0"):
+    with tf.device(agent.hardware.device if agent.envs.are_compiled else "CPU:0"):
         replay = kind(layout, seeds.derive(experiment.seed, "replay"))
-    if compiled and not isinstance(replay, RingReplay):
+    if agent.envs.are_compiled and not isinstance(replay, RingReplay):
         raise ConfigError(f"{agent.env.name} runs compiled, and so needs @RingReplay")
     if layout.prioritization and replay.max_priority is None:
         raise ConfigError(f"{type(replay).__name__} cannot sample by Experiment.prioritization")
@@ -53,8 +49,7 @@ def describe(agent: Agent) -> str:
         return "none"
     name = type(replay).__name__ + ", prioritised" * bool(experiment.prioritization)
     wants_reverb = experiment.replay is None and _suits_reverb(replay.layout, agent)
-    obstacle = wants_reverb and reverb_replay.obstacle()
-    return f"{name}, since {obstacle}" if obstacle else name
+    return name + ", since Reverb is not installed" * (wants_reverb and not reverb_replay.AVAILABLE)
 
 
 def _suits_reverb(layout: Layout, agent: Agent) -> bool:
