@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -68,17 +67,8 @@ class RunFolder:
         found = (path for path in self.checkpoints.glob("*") if path.name.isdecimal())
         return sorted(found, key=lambda path: int(path.name))
 
-    @contextlib.contextmanager
-    def locked(self) -> Iterator[None]:
+    def locked(self) -> contextlib.AbstractContextManager[None]:
         """Refuses a folder that is in use, or that holds anything but a run."""
-        self._require_run_or_nothing()
-        with files.locked(self.path):
-            yield
-
-    def sign_lock(self) -> None:
-        files.sign_lock(self.path)
-
-    def _require_run_or_nothing(self) -> None:
         if self.path.is_dir() and not self.exists():
             ours = {files.LOCK, self.summary.name + files.PARTIAL}
             if any(entry.name not in ours for entry in self.path.iterdir()):
@@ -86,6 +76,7 @@ class RunFolder:
                     f"{self.path} is not empty and not a run, since it has no summary.json: "
                     "pick another root_dir"
                 )
+        return files.locked(self.path)
 
 
 def _with_protocol(summary: dict[str, Any]) -> dict[str, Any]:

@@ -12,7 +12,7 @@ import tqdm
 
 from pe_agents.callbacks import is_true, signed
 from pe_agents.config import loading, stored
-from pe_agents.errors import Interrupted, RunError, one_line
+from pe_agents.errors import EnvironmentFault, Interrupted, RunError, one_line
 from pe_agents.exports import saved_model
 from pe_agents.runs import files
 from pe_agents.runs.folder import RunFolder
@@ -38,12 +38,14 @@ class Loop:
         self._trainer = trainer
         self._folder = folder
         self._identity = identity
-        self._quiet = quiet
-        self.progress, self._log_sizes = checkpoints.start(folder, trainer, terminal.printer(quiet))
+        self._quiet, self._say = quiet, terminal.printer(quiet)
+        self.progress, self._log_sizes = checkpoints.start(folder, trainer, self._say)
         self._has_updated = False
 
     def run(self, check_signals: Callable[[], None]) -> None:
-        trainer = self._trainer
+        trainer, progress = self._trainer, self.progress
+        if progress.env_steps:
+            self._say(f"Resuming from step {progress.env_steps:,}")
         # Until the config is written, the summary must not vouch for it.
         self._write_summary(finished=False)
         files.write_text(self._folder.config, config := loading.operative_config())
@@ -51,13 +53,13 @@ class Loop:
         self._write_summary(finished=False)
         has_logs = self._folder.metrics.exists() and self._folder.episodes.exists()
         self._logs = Logs(self._folder, *self._column_names(), self._log_sizes)
-        first_step = self.progress.env_steps + 1 if self._log_sizes else 0
+        first_step = progress.env_steps + 1 if self._log_sizes else 0
         self._tensorboard = TensorBoard(self._folder.tensorboard, first_step)
         if not self._log_sizes:
             self._tensorboard.add_config(config)
-        self._started = time.monotonic() - self.progress.seconds
+        self._started = time.monotonic() - progress.seconds
         self._saved = time.monotonic()
-        if self.progress.env_steps and not has_logs:  # The last checkpoint describes the old ones.
+        if progress.env_steps and not has_logs:  # The last checkpoint describes the old ones.
             self._checkpoint()
         with contextlib.closing(self._tensorboard), self._progress_bar() as self._bar:
             try:
@@ -69,14 +71,20 @@ class Loop:
                     timer = time.monotonic() - self._saved
                     if timer >= trainer.checkpoints.every_seconds and not self._is_done():
                         self._checkpoint()
-            except Interrupted:
+            except Interrupted as stop:
                 self._checkpoint()
-                raise
+                message = f"{stop} at step {progress.env_steps:,}; the same command resumes"
+                raise Interrupted(message, stop.signal_number) from None
+            except EnvironmentFault as fault:
+                step = progress.env_steps + trainer.driver.unreported_steps
+                raise RunError(f"at step {step}, {fault}") from fault
             self._checkpoint()
         saved_model.write(trainer.agent, self._folder.policy)
         trainer.best.write(self._folder.path)
         self._write_summary(finished=True)
         trainer.driver.finish()
+        for symptom in progress.symptoms():
+            self._say(f"Warning: {symptom}.")
 
     def _is_done(self) -> bool:
         return self._ended_by() is not None

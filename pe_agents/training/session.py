@@ -13,8 +13,8 @@ import tensorflow as tf
 from pe_agents.config import loading, overlays, stored
 from pe_agents.config.request import Request
 from pe_agents.config.settings import Experiment
-from pe_agents.errors import ConfigError, EnvironmentFault, Interrupted, RunError, one_line
-from pe_agents.runs import checksums, logs
+from pe_agents.errors import ConfigError, RunError, one_line
+from pe_agents.runs import checksums, files, logs
 from pe_agents.runs.folder import RunFolder
 from pe_agents.runtime import libraries, signals, terminal
 from pe_agents.training import program_reuse, replays, resuming, warm_start
@@ -34,20 +34,20 @@ _TO_GO_ON = {
 @contextlib.contextmanager
 def prepared(request: Request, folder: RunFolder | None = None) -> Iterator[Trainer]:
     """The requested run, built and checked, as it would go on in `folder`. Nothing is written."""
-    files, bindings = request.gin_files, request.bindings
-    overlays.require_each_to_count(files)
-    overlays.require_heads_for_ensembles(files, bindings)
+    gin_files, bindings = request.gin_files, request.bindings
+    overlays.require_each_to_count(gin_files)
+    overlays.require_heads_for_ensembles(gin_files, bindings)
     defaults, choices = list[str](), Choices()
     if folder and resuming.has_begun(folder):
         defaults, choices = stored.former_defaults(folder), resuming.earlier_choices(folder)
-    with loading.loaded(files, bindings, defaults), contextlib.ExitStack() as resources:
+    with loading.loaded(gin_files, bindings, defaults), contextlib.ExitStack() as resources:
         with (
             loading.as_config_errors(),
             libraries.without_collections(),
             program_reuse.between_seeds(resources, choices.mixed_precision),
         ):
             trainer = Trainer(resources, request, choices)
-        loading.require_all_read(files, bindings, trainer.idle_settings)
+        loading.require_all_read(gin_files, bindings, trainer.idle_settings)
         yield trainer
 
 
@@ -61,24 +61,15 @@ def train_in(folder: RunFolder, request: Request, trainer: Trainer, quiet: bool)
     say = terminal.printer(quiet)
     if not resuming.has_begun(folder):
         program_reuse.try_export_once(trainer.try_export)
-    taken = (
-        [] if folder.complete_checkpoints() or _is_finished(folder) else warm_start.apply(trainer)
-    )
+    is_finished = folder.exists() and folder.read_summary()["finished"]
+    taken = [] if is_finished or folder.complete_checkpoints() else warm_start.apply(trainer)
     with folder.locked():
         if _has_work_left(folder, trainer.experiment, say):
             identity = _identity(request, trainer, folder)
             say(f"Training {identity['name']} on {trainer.env.name}, in {folder.path}")
             say("\n".join([*_notices(request, trainer), *taken]))
-            try:
-                _run(trainer, folder, identity, quiet)
-            finally:  # Its workspace is in the folder, and must go while that is locked.
-                if trainer.replay is not None:
-                    trainer.replay.close()
+            _run(trainer, folder, identity, quiet)
         return {**folder.read_summary(), "root_dir": str(folder.path)}
-
-
-def _is_finished(folder: RunFolder) -> bool:
-    return folder.exists() and folder.read_summary()["finished"]
 
 
 def _has_work_left(folder: RunFolder, experiment: Experiment, say: Callable[[str], None]) -> bool:
@@ -117,29 +108,17 @@ def _notices(request: Request, trainer: Trainer) -> Iterator[str]:
 
 
 def _run(trainer: Trainer, folder: RunFolder, identity: dict[str, Any], quiet: bool) -> None:
-    with signals.deferred() as check_signals:
-        loop = None
-        try:
-            folder.sign_lock()
+    try:
+        with signals.deferred() as check_signals:
+            files.sign_lock(folder.path)
             if not folder.exists():
                 folder.write_summary({**identity, "finished": False, "env_steps": 0})
-            loop = Loop(trainer, folder, identity, quiet)
-            if loop.progress.env_steps:
-                terminal.printer(quiet)(f"Resuming from step {loop.progress.env_steps:,}")
-            loop.run(check_signals)
-            for symptom in loop.progress.symptoms():
-                terminal.printer(quiet)(f"Warning: {symptom}.")
-        except Interrupted as stop:
-            assert loop
-            message = f"{stop} at step {loop.progress.env_steps:,}; the same command resumes"
-            raise Interrupted(message, stop.signal_number) from None
-        except EnvironmentFault as fault:
-            if loop is None:
-                raise
-            step = loop.progress.env_steps + trainer.driver.unreported_steps
-            raise RunError(f"at step {step}, {fault}") from fault
-        except (OSError, tf.errors.ResourceExhaustedError) as error:
-            raise RunError(f"cannot go on in {folder.path}: {one_line(error)}") from error
+            Loop(trainer, folder, identity, quiet).run(check_signals)
+    except (OSError, tf.errors.ResourceExhaustedError) as error:
+        raise RunError(f"cannot go on in {folder.path}: {one_line(error)}") from error
+    finally:  # Its workspace is in the folder, and must go while that is locked.
+        if trainer.replay is not None:
+            trainer.replay.close()
 
 
 def _identity(request: Request, trainer: Trainer, folder: RunFolder) -> dict[str, Any]:
