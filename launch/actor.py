@@ -18,14 +18,7 @@ WAIT = flags.DEFINE_float("wait_seconds", 60, "How long the learner may take to 
 
 
 def main() -> None:
-    pe_agents.act(
-        GIN_FILES.value,
-        GIN_PARAMS.value,
-        server=SERVER.value,
-        seed=SEED.value,
-        env=ENV.value,
-        wait_seconds=WAIT.value,
-    )
+    pe_agents.act(GIN_FILES.value, GIN_PARAMS.value, **cli.keywords(SERVER, SEED, ENV, WAIT))
 
 
 if __name__ == "__main__":

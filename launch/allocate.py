@@ -5,7 +5,6 @@ python -m launch.allocate --counts=daily.csv --control=A --max_loss=0.0001 --rep
 """
 
 from pathlib import Path
-from typing import Any
 
 from absl import flags
 
@@ -59,9 +58,7 @@ def main() -> None:
     test.notes.extend(numerals.dot_notes(sizes))
     prior = None if HISTORY.value is None else _prior(Path(HISTORY.value), test.notes)
     flagged = (MIN_SHARE, CONTROL, CONTROL_SHARE, PENDING, MAX_LOSS, LOWER_IS_BETTER)
-    options: dict[str, Any] = {
-        x.name: x.value for x in (*flagged, PLANNED_SHARES, table_flags.STEADY)
-    }
+    options = cli.keywords(*flagged, PLANNED_SHARES, table_flags.STEADY)
     result = advice.advise(test, advice.Question(remaining, batch, **options, prior=prior))
     if REPORT.value is not None:
         from pe_agents.ab_tests import page

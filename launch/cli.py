@@ -7,7 +7,7 @@ import re
 import signal
 import sys
 from collections.abc import Callable
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from absl import app, flags
 
@@ -23,6 +23,11 @@ def run(main: Callable[..., None]) -> None:
     Exits with 2 for bad input, 1 for a failed run, and 128 + n after signal n.
     """
     app.run(lambda argv: _guarded(main, argv[1:]), flags_parser=_parse_flags)
+
+
+def keywords(*holders: flags.FlagHolder) -> dict[str, Any]:
+    """The values of flags that are named as a function's parameters are."""
+    return {flag.name: flag.value for flag in holders}
 
 
 def _parse_flags(argv: list[str]) -> list[str]:

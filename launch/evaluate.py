@@ -22,17 +22,9 @@ flags.adopt_module_key_flags(baseline_flags)
 def main() -> None:
     from pe_agents.analysis import scoreboard
 
-    results = pe_agents.evaluate(
-        POLICY.value,
-        GIN_PARAMS.value,
-        episodes=EPISODES.value,
-        seed=SEED.value,
-        untrained=UNTRAINED.value,
-        video=VIDEO.value,
-        video_steps=VIDEO_STEPS.value,
-        baselines=baseline_flags.BASELINES.value,
-        best=BEST.value,
-    )
+    options = cli.keywords(POLICY, EPISODES, SEED, UNTRAINED, VIDEO, VIDEO_STEPS, BEST)
+    baselines = baseline_flags.BASELINES.value
+    results = pe_agents.evaluate(gin_params=GIN_PARAMS.value, baselines=baselines, **options)
     print(scoreboard.render(results))
     if VIDEO.value:
         print(f"Video: {VIDEO.value}")

@@ -17,13 +17,8 @@ flags.adopt_module_key_flags(baseline_flags)
 
 
 def main(*runs: str) -> None:
-    for warning in pe_agents.report(
-        runs,
-        OUTPUT.value,
-        metric=METRIC.value,
-        baselines=baseline_flags.BASELINES.value,
-        published=PUBLISHED.value,
-    ):
+    options = cli.keywords(OUTPUT, METRIC, PUBLISHED)
+    for warning in pe_agents.report(runs, baselines=baseline_flags.BASELINES.value, **options):
         print(f"warning: {warning}", file=sys.stderr)
     print(f"Report: {OUTPUT.value}/report.md")
 

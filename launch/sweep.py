@@ -35,13 +35,8 @@ def main() -> None:
         print(planning.describe(jobs), flush=True)
         planning.check(planning.pick(jobs, INDEX.value))
         return
-    outcomes = pe_agents.sweep(
-        GIN_FILES.value,
-        bindings,
-        root_dir=root_dir,
-        executor=executor_flags.executor(),
-        index=INDEX.value,
-    )
+    options = cli.keywords(ROOT_DIR, INDEX) | {"executor": executor_flags.executor()}
+    outcomes = pe_agents.sweep(GIN_FILES.value, bindings, **options)
     if failed := sum(failure is not None for failure in outcomes.values()):
         raise pe_agents.RunError(f"{failed} of {len(outcomes)} run(s) failed")
     if INDEX.value is None:

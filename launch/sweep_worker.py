@@ -18,8 +18,11 @@ def main(descriptor: str) -> None:
     from pe_agents.training import program_reuse
 
     with Connection(int(descriptor)) as sweep, program_reuse.enabled():
-        while job := _next_job(sweep):
-            request, folder, working_dir, log = job
+        while True:
+            try:
+                request, folder, working_dir, log = sweep.recv()
+            except (EOFError, ConnectionError):  # The sweep has ended.
+                return
             gc.freeze()  # What TensorFlow keeps must not slow this run's collections.
             os.chdir(working_dir)
             with log.open("a") as output:
@@ -32,13 +35,6 @@ def main(descriptor: str) -> None:
             gc.collect()
             with contextlib.suppress(ConnectionError):
                 sweep.send(answer)
-
-
-def _next_job(sweep: Connection) -> tuple | None:
-    try:
-        return sweep.recv()
-    except (EOFError, ConnectionError):
-        return None
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ from typing import Any
 
 from absl import flags
 
+from launch import cli
 from pe_agents.ab_tests.reading.headers import Hints
 
 _COLUMNS = {
@@ -30,7 +31,7 @@ STEADY = flags.DEFINE_bool(
 
 
 def hints(**changes: Any) -> Hints:
-    given = {role: x.value for role, x in _COLUMNS.items()} | {x.name: x.value for x in _OPTIONS}
+    given = {role: x.value for role, x in _COLUMNS.items()} | cli.keywords(*_OPTIONS)
     return Hints(**given | changes)
 
 

@@ -5,8 +5,6 @@ python -m launch.train --gin_file=bandit/pe_pooling.gin --steps=600000
 python -m launch.train --gin_file=swarm/atari.gin --gin_file=agents/voting.gin --env=ALE/Pong-v5
 """
 
-from typing import Any
-
 from absl import flags
 
 import pe_agents
@@ -32,14 +30,12 @@ DRY_RUN = flags.DEFINE_bool("dry_run", False, "Check and describe the run; write
 
 def main() -> None:
     files, params = GIN_FILES.value, GIN_PARAMS.value
-    options: dict[str, Any] = {"seed": SEED.value, "steps": STEPS.value, "env": ENV.value}
-    options |= {"port": PORT.value, "init_from": INIT_FROM.value}
+    options = cli.keywords(SEED, STEPS, ENV, PORT, INIT_FROM)
     if DRY_RUN.value:
         print(pe_agents.dry_run(files, params, **options))
         return
-    options["listen_everywhere"] = EVERYWHERE.value
-    summary = pe_agents.train(files, params, **options, root_dir=ROOT_DIR.value, name=NAME.value)
-    print_outcome(summary)
+    options |= cli.keywords(ROOT_DIR, NAME, EVERYWHERE)
+    print_outcome(pe_agents.train(files, params, **options))
 
 
 if __name__ == "__main__":

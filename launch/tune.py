@@ -16,13 +16,8 @@ flags.adopt_module_key_flags(executor_flags)
 
 
 def main() -> None:
-    pe_agents.tune(
-        GIN_FILES.value,
-        GIN_PARAMS.value,
-        root_dir=ROOT_DIR.value,
-        executor=executor_flags.executor(),
-        as_stored=AS_STORED.value,
-    )
+    options = cli.keywords(ROOT_DIR, AS_STORED)
+    pe_agents.tune(GIN_FILES.value, GIN_PARAMS.value, executor=executor_flags.executor(), **options)
 
 
 if __name__ == "__main__":
