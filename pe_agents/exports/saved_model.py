@@ -1,6 +1,6 @@
 """The export: a SavedModel that needs only TensorFlow to load."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -21,12 +21,9 @@ _PYTHON_OPS = {"EagerPyFunc", "PyFunc", "PyFuncStateless"}
 
 def write(agent: Agent, path: Path) -> None:
     """In float32, which is fast on any device."""
-    algorithm, normalization = agent.in_float32(), agent.env.normalization
+    algorithm = agent.in_float32()
     signatures = agent.policy(agent.env, algorithm).signatures(agent.env.first_action)
-    if normalization is not None and normalization.is_in_export():
-        signatures = {name: after(normalization, x) for name, x in signatures.items()}
-    if units := agent.standardization:
-        signatures = {name: _with_values(units.in_users_units, x) for name, x in signatures.items()}
+    signatures = {name: _in_users_units(x, agent) for name, x in signatures.items()}
     save(agent.trained_state(algorithm), signatures, describe(agent), path)
 
 
@@ -66,21 +63,19 @@ def save(
         checksums.record(partial)
 
 
-def after(prepare: Callable[[tf.Tensor], tf.Tensor], signature: Any) -> Any:
-    """The signature, with its `observation` passed through `prepare` first."""
+def _in_users_units(signature: Any, agent: Agent) -> Any:
+    """The signature, such that it takes raw observations and gives any Q-values unscaled."""
+    learned, units = agent.env.normalization, agent.standardization
+    normalize = learned if learned and learned.is_in_export() else None
 
     @tf.function(autograph=False)
     def serve(**named: tf.Tensor) -> dict[str, tf.Tensor]:
-        return signature(**named | {"observation": prepare(named["observation"])})
+        if normalize:
+            named["observation"] = normalize(named["observation"])
+        outputs = signature(**named)
+        if units and "q_values" in outputs:
+            outputs["q_values"] = units.in_users_units(outputs["q_values"])
+        return outputs
 
-    return serve.get_concrete_function(**signature.structured_input_signature[1])
-
-
-def _with_values(convert: Callable[[tf.Tensor], tf.Tensor], signature: Any) -> Any:
-    """The signature, with any `q_values` that it gives passed through `convert`."""
-
-    @tf.function(autograph=False)
-    def serve(**named: tf.Tensor) -> dict[str, tf.Tensor]:
-        return {k: convert(x) if k == "q_values" else x for k, x in signature(**named).items()}
-
-    return serve.get_concrete_function(**signature.structured_input_signature[1])
+    specs = signature.structured_input_signature[1]
+    return serve.get_concrete_function(**specs) if normalize or units else signature
