@@ -29,14 +29,14 @@ from pe_agents.runs import checksums
 _INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
 _OURS = ("networks", "pe_agents")
 # What Python and Gymnasium add to an object as it is used.
-_INCIDENTAL = (
+_INCIDENTAL = {
     "_np_random",
     "_np_random_seed",
     "low_repr",
     "high_repr",
     "autoreset_mode",
     "_abc_impl",
-)
+}
 
 
 def of(value: object) -> str:
@@ -72,7 +72,7 @@ class _Walk:
             case list() | tuple():
                 yield from (type(value), *value)
             case dict() | types.MappingProxyType():
-                yield from (x for x in value.items() if not _is_incidental(x[0]))
+                yield from (x for x in value.items() if x[0] not in _INCIDENTAL)
             case np.ndarray() if not value.dtype.hasobject:
                 yield from (value.shape, str(value.dtype), value.tobytes())
             case types.ModuleType():
@@ -165,10 +165,6 @@ def _entry_point(spec: EnvSpec) -> object:
     with contextlib.suppress(Exception):  # Making the environment will say what is wrong.
         return pkgutil.resolve_name(spec.entry_point)  # type: ignore[arg-type]
     return None
-
-
-def _is_incidental(key: object) -> bool:
-    return isinstance(key, str) and key in _INCIDENTAL
 
 
 def _is_users(value: Any) -> bool:

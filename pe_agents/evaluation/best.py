@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -40,14 +39,7 @@ class BestPolicy:
             with np.load(path) as stored:
                 score, step, *values = stored.values()
             return cls(float(score), int(step), values)
-        except (
-            OSError,
-            ValueError,
-            EOFError,
-            TypeError,
-            RuntimeError,
-            zipfile.BadZipFile,
-        ) as error:
+        except Exception as error:  # NumPy and zipfile have many, by where the damage lies.
             raise ConfigError(f"{path} is damaged: {one_line(error)}") from error
 
     def write(self, folder: Path) -> None:

@@ -91,16 +91,14 @@ def stored_arrays(run: Path) -> tuple[list[np.ndarray], dict[str, np.ndarray]]:
     weights = latest_weights(find(run))
     with files.readable_by_tensorflow(weights.parent) as readable:
         reader = tf.train.load_checkpoint(str(readable / weights.name))
-        nodes = tf.train.CheckpointView(str(readable / weights.name))._object_graph_proto.nodes
-
-        def children(node: int) -> dict[str, int]:
-            return {child.local_name: child.node_id for child in nodes[node].children}
+        view = tf.train.CheckpointView(str(readable / weights.name))
 
         def value(node: int) -> np.ndarray:
-            return reader.get_tensor(nodes[node].attributes[0].checkpoint_key)
+            attribute = view._object_graph_proto.nodes[node].attributes[0]
+            return reader.get_tensor(attribute.checkpoint_key)
 
-        held = children(0)
-        arrays = [value(node) for node in children(held["weights"]).values()]
+        held = view.children(0)
+        arrays = [value(node) for node in view.children(held["weights"]).values()]
         return arrays, {name: value(held[name]) for name in _STATISTICS if name in held}
 
 

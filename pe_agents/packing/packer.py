@@ -12,13 +12,13 @@ from pathlib import Path
 
 import numpy as np
 
-from pe_agents import zoo
 from pe_agents.config import stored
 from pe_agents.errors import ConfigError, suggestion
 from pe_agents.exports.loading import Export
 from pe_agents.packing.bins import Bins
 from pe_agents.packing.heuristics import HEURISTICS, Chooser, best_rule
 from pe_agents.packing.sizes import distribution
+from pe_agents.runs.finding import find, folders
 from pe_agents.runtime import libraries
 
 _DEFAULT_POLICY = "bin_packing"
@@ -53,11 +53,11 @@ def _choosers(policy: str | os.PathLike[str] | None, shares: list[float]) -> lis
     if str(policy) in HEURISTICS:
         return [HEURISTICS[str(policy)]] * len(shares)
     if policy is None:
-        folder = zoo.folders()[_DEFAULT_POLICY].path
-    elif Path(policy).exists() or str(policy) in zoo.folders():
-        folder = zoo.find(Path(policy)).path.resolve()
+        folder = folders()[_DEFAULT_POLICY].path
+    elif Path(policy).exists() or str(policy) in folders():
+        folder = find(Path(policy)).path.resolve()
     else:
-        hint = suggestion(str(policy), [*HEURISTICS, *zoo.folders()])
+        hint = suggestion(str(policy), [*HEURISTICS, *folders()])
         raise ConfigError(f"{policy} is no heuristic, run folder or name in the zoo{hint}")
     learned = _load(folder, (folder / "summary.json").stat().st_mtime_ns)
     are_unfamiliar = learned.sizes.is_unlike(np.array(shares))
@@ -106,7 +106,7 @@ class _Learned:
     """A run's export, as a `Chooser`."""
 
     def __init__(self, path: Path) -> None:
-        folder = zoo.find(path)
+        folder = find(path)
         summary = folder.read_summary()
         if summary["environment"] != "BinPacking" or not summary["finished"]:
             raise ConfigError(f"{path} is not a finished run on BinPacking")

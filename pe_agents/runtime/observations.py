@@ -70,14 +70,15 @@ class Spec:
         return bool(np.count_nonzero((values < self.low) | (values > self.high)))
 
 
-def check_mask(value: Any, actions: int | None, batch: tuple[int, ...] = ()) -> np.ndarray:
-    """As booleans. `actions` is None where their number may vary."""
+def check_mask(value: Any, actions: int, batch: tuple[int, ...] = ()) -> np.ndarray:
+    """As booleans."""
     mask = np.asarray(value)
-    if not _fits(mask.shape, (*batch, actions)) or not ((mask == 0) | (mask == 1)).all():
+    if mask.shape != (*batch, actions) or not ((mask == 0) | (mask == 1)).all():
         shown = " ".join(np.array2string(mask, threshold=12).split())
-        wanted = f"{actions or 'only'} zeros and ones"
         each = f" for each of {batch[0]} observations" if batch else ""
-        raise EnvironmentFault(f"the action mask {shown}, which must be {wanted}{each}")
+        raise EnvironmentFault(
+            f"the action mask {shown}, which must be {actions} zeros and ones{each}"
+        )
     if not mask.any(axis=-1).all():
         raise EnvironmentFault("an action mask that allows no action")
     return mask.astype(bool)

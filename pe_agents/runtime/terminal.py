@@ -6,7 +6,7 @@ import faulthandler
 import logging
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, TextIO
 
 import absl.logging
@@ -37,10 +37,8 @@ def printer(quiet: bool) -> Callable[[str], None]:
     return lambda line: None if quiet else print(line, file=Output(sys.stdout))
 
 
-@contextlib.contextmanager
-def quietly(quiet: bool) -> Iterator[None]:
-    with silence_native_code() if quiet else contextlib.ExitStack():
-        yield
+def quietly(quiet: bool) -> contextlib.ExitStack:
+    return silence_native_code() if quiet else contextlib.ExitStack()
 
 
 def silence_native_code() -> contextlib.ExitStack:

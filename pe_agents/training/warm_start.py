@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import keras
 import numpy as np
 
-from pe_agents import zoo
 from pe_agents.config import gin_text, loading, stored
 from pe_agents.errors import ConfigError
 from pe_agents.evaluation import trained
+from pe_agents.runs.finding import find
 from pe_agents.training.trainer import Trainer
 
 # One network within an ensemble: by each weight's place in the list, what a match must share.
@@ -42,7 +42,7 @@ def apply(trainer: Trainer) -> list[str]:
         )
     values, places = network.get_weights(), {x.ref(): i for i, x in enumerate(network.weights)}
     our_roles = _roles(values, gin_text.values_in(loading.operative_config()))
-    their_roles = _roles(theirs, stored.bound_values(zoo.find(Path(source))))
+    their_roles = _roles(theirs, stored.bound_values(find(Path(source))))
     pairs, left_out = dict(_matches(our_roles, their_roles)), []
     for layer in _layers_with_weights(network):
         own = [places[weight.ref()] for weight in layer.weights]

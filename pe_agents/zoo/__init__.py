@@ -8,7 +8,6 @@ from typing import Any
 
 from pe_agents.errors import ConfigError, suggestion
 from pe_agents.exports.loading import Export
-from pe_agents.runs.finding import find as find
 from pe_agents.runs.finding import folders
 
 __all__ = ["load", "models"]
