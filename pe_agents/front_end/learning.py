@@ -71,7 +71,7 @@ def learn(
         raise ConfigError(f"bindings must be a dict from gin names to values, not {bindings!r}")
     registry.load()
     from pe_agents.config import objects
-    from pe_agents.front_end import environments
+    from pe_agents.front_end import edits, environments
 
     keywords = {setting: keyword for keyword, setting in agent.settings().items()}
     values = {agent.settings()[keyword]: x for keyword, x in agent.chosen().items()}
@@ -86,14 +86,19 @@ def learn(
 
     name = name or _label(agent, agent_lines + [str(init_from)] * bool(init_from))
     request = Request.create(agent.config, lines, **options)
+    own = edits.stored_objects(request.bound_values())
     if root_dir is None:
         seed = request.bound_values().get("Experiment.seed", 0)
         root_dir = _folder_for(request, [name, environments.name_of(env), f"seed{seed}"])
-    else:
-        _require_same_code(RunFolder(Path(root_dir)), request)
+    elif (config := RunFolder(Path(root_dir)).config).is_file():
+        # `train` would refuse it too, but would only name two checksums.
+        for keyword, then in edits.stored_objects(gin_text.bound_values([config])).items():
+            if own.get(keyword, then) != then:
+                raise edits.refusal(root_dir, keyword)
     try:
         options |= {"root_dir": root_dir, "name": name, "callbacks": callbacks, "quiet": quiet}
-        api.train(agent.config, lines, **options)
+        with edits.watching(own):
+            api.train(agent.config, lines, **options)
     except ConfigError as error:
         raise ConfigError(agent.in_keywords(str(error))) from error.__cause__
     return Run(root_dir)
@@ -114,16 +119,3 @@ def _folder_for(request: Request, words: list[str]) -> Path:
         for folder in map(RunFolder, folders)
         if not folder.exists() or folder.read_summary().get("fingerprint") == request.fingerprint()
     )
-
-
-def _require_same_code(folder: RunFolder, request: Request) -> None:
-    """`train` would refuse it too, but would only name two checksums."""
-    then = gin_text.bound_values([folder.config]) if folder.config.is_file() else {}
-    for setting, now in request.bound_values().items():
-        if setting.endswith("/python_object.checksum") and then.get(setting, now) != now:
-            keyword = setting.partition("/")[0]
-            raise ConfigError(
-                f"{folder.path} was trained with another {keyword}: its code, or a value that it "
-                "reads, has changed. Pick another root_dir, or train on regardless with "
-                f"pe_agents.Run(root_dir, {keyword}=...).learn()"
-            )

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -78,7 +79,7 @@ class Run(os.PathLike):
     ) -> "Run":
         """Trains on, until the whole run has `steps` steps. By default it finishes as planned."""
         options: dict[str, Any] = {"steps": steps, "callbacks": callbacks, "quiet": quiet}
-        with self._with_objects():
+        with self._with_objects(refuse_edits=True):
             api.train(self._folder.config, root_dir=self.path, **options)
         return self
 
@@ -105,28 +106,35 @@ class Run(os.PathLike):
         return curve.draw(self.metrics, score, self.summary, ax)
 
     @contextlib.contextmanager
-    def _with_objects(self) -> Iterator[None]:
+    def _with_objects(self, refuse_edits: bool = False) -> Iterator[None]:
         registry.load()
         from pe_agents.config import objects
+        from pe_agents.front_end import edits
 
-        with objects.given(self._objects):
+        own = edits.stored_objects(stored.bound_values(self._folder))
+        own = {keyword: x for keyword, x in own.items() if keyword not in self._objects}
+        with edits.watching(own) as edited, objects.given(self._objects):
+            for keyword in edited:
+                if refuse_edits:
+                    raise edits.refusal(self.path, keyword)
+                message = f"{keyword}, or a value that it reads, has changed since this run began"
+                warnings.warn(message, stacklevel=4)
             yield
 
     def _standing_in(self, given: dict[str, Any]) -> dict[str, Any]:
         registry.load()
         from pe_agents.config import objects
-        from pe_agents.front_end import environments
+        from pe_agents.front_end import edits, environments
 
         bound = stored.bound_values(self._folder)
         if isinstance(env := given.get("env"), str) and env == bound["Experiment.environment"]:
             del given["env"]
         elif env is not None and "Gymnasium.env" in bound:
             given["env"] = environments.as_source(env)
-        wanted = [x.partition("/")[0] for x in bound if x.endswith("/python_object.name")]
+        wanted = edits.stored_objects(bound)
         for keyword, value in given.items():
             if keyword not in wanted:
                 hint = suggestion(keyword, wanted) or ": its config.gin says what it uses"
                 raise ConfigError(f"{self.path} takes no {keyword}{hint}")
-            name, checksum = (bound[f"{keyword}/python_object.{x}"] for x in ("name", "checksum"))
-            objects.warn_if_edited(value, name, checksum)
+            objects.warn_if_edited(value, *wanted[keyword])
         return given

@@ -164,6 +164,24 @@ def test_a_run_of_local_objects_asks_for_them_and_goes_on_with_them(forget):
         assert Run(folder, make_env, network=network).evaluate()["agent"]["return"][0] == 4
 
 
+def test_a_run_does_not_train_on_in_silence_once_a_value_that_it_reads_is_edited():
+    length, made = 3, []
+
+    def make_env():
+        made.append(length)  # What it changes itself is no edit.
+        return toy_envs.Counter(length)
+
+    run = tiny(make_env).learn(steps=24, quiet=True)
+    length = 4
+    with pytest.warns(UserWarning, match="env, or a value that it reads, has changed"):
+        assert run.evaluate()["agent"]["return"][0] == 4
+    with pytest.raises(ConfigError, match=r"another env: .*Run\(root_dir, env=...\).learn"):
+        run.learn(steps=32)
+    assert run.summary["env_steps"] == 24
+    with pytest.warns(UserWarning, match="has changed"):
+        assert Run(run, env=make_env).learn(steps=32, quiet=True).summary["eval_return"] == 4
+
+
 def test_an_id_that_is_registered_anew_trains_anew(monkeypatch):
     def trained(length):
         spec = gymnasium.envs.registration.EnvSpec(
