@@ -4,7 +4,7 @@ Those that build an agent set gin's global configuration aside for the length of
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 Bindings = str | Sequence[str] | Mapping[str, Any]
 
 _BASELINE_EPISODES = 100
+_FORMATS = {".onnx": "onnx", ".tflite": "tflite"}
 
 
 def train(
@@ -68,6 +69,9 @@ def train(
         RunError: If training cannot go on.
         Interrupted: After SIGTERM or Ctrl-C, once a checkpoint is written.
     """
+    callbacks = tuple(callbacks) if isinstance(callbacks, Iterable) else (callbacks,)
+    if not all(map(callable, callbacks)):
+        raise ConfigError(f"callbacks must be functions of a row of the log, not {callbacks!r}")
     request = Request.create(
         gin_files,
         _as_text(gin_params),
@@ -78,7 +82,7 @@ def train(
         port=port,
         listen_everywhere=listen_everywhere,
         init_from=init_from and str(init_from),
-        callbacks=tuple(callbacks),
+        callbacks=callbacks,
     )
     with terminal.quietly(quiet):
         registry.load()
@@ -188,16 +192,17 @@ def load(policy: PathLike, *, best: bool = False) -> "Policy":
 
 
 def export(
-    policy: PathLike, output: PathLike, *, best: bool = False, format: str = "saved_model"
+    policy: PathLike, output: PathLike, *, best: bool = False, format: str | None = None
 ) -> None:
     """Writes a run's latest or best weights to `output`, which must be new.
 
     A "saved_model" is a folder. "onnx" and "tflite" are files, which are written only if they
-    play as it does.
+    play as it does. By default, an `output` that ends in .onnx or .tflite has that format.
     """
     registry.load()
     from pe_agents.exports import writing
 
+    format = format or _FORMATS.get(Path(output).suffix.lower(), "saved_model")
     writing.export(Path(policy), Path(output), best, format)
 
 

@@ -77,12 +77,14 @@ def learn(
     values = {agent.settings()[keyword]: x for keyword, x in agent.chosen().items()}
     if twice := min(values.keys() & bindings.keys(), default=None):
         raise ConfigError(f"{keywords[twice]} and the binding {twice} set the same: leave one out")
-    if "Experiment.environment" in bindings:
-        raise ConfigError("env and the binding Experiment.environment set the same: leave one out")
-    agent_lines = objects.as_bindings({**values, **bindings}, keywords)
-    lines = [*environments.as_bindings(env), *agent_lines]
     options: dict[str, Any] = {"seed": seed, "steps": steps}
     options["init_from"] = init_from and str(init_from)
+    for keyword, value in {"env": env, **options}.items():
+        setting = "Experiment.environment" if keyword == "env" else f"Experiment.{keyword}"
+        if value is not None and setting in bindings:
+            raise ConfigError(f"{keyword} and the binding {setting} set the same: leave one out")
+    agent_lines = objects.as_bindings({**values, **bindings}, keywords)
+    lines = [*environments.as_bindings(env), *agent_lines]
 
     name = name or _label(agent, agent_lines + [str(init_from)] * bool(init_from))
     request = Request.create(agent.config, lines, **options)

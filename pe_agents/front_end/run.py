@@ -1,6 +1,7 @@
 """A run's folder, as an object."""
 
 import contextlib
+import inspect
 import os
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,6 +13,7 @@ from pe_agents.callbacks import Callback
 from pe_agents.config import stored
 from pe_agents.config.request import PathLike
 from pe_agents.errors import ConfigError, suggestion
+from pe_agents.front_end.settings import require_keywords
 from pe_agents.runs.folder import RunFolder
 
 if TYPE_CHECKING:
@@ -91,10 +93,13 @@ class Run(os.PathLike):
         **options: Any,
     ) -> "dict[str, dict[str, np.ndarray]]":
         """What `pe_agents.evaluate` gives, whose `baselines` and other options it takes."""
+        parameters = inspect.signature(api.evaluate).parameters.values()
+        known = [x.name for x in parameters if x.kind is x.KEYWORD_ONLY]
+        require_keywords("evaluate", options, ["bindings", *known])
         with self._with_objects():
             return api.evaluate(self.path, bindings or (), episodes=episodes, **options)
 
-    def export(self, output: PathLike, *, best: bool = False, format: str = "saved_model") -> None:
+    def export(self, output: PathLike, *, best: bool = False, format: str | None = None) -> None:
         """Writes the policy as `pe_agents.export` does."""
         with self._with_objects():
             api.export(self.path, output, best=best, format=format)

@@ -9,6 +9,18 @@ from pe_agents import annotations, registry
 from pe_agents.config import bindings, gin_text
 from pe_agents.errors import ConfigError, suggestion
 
+# Stable-Baselines3's keywords. The nearest spelling would mislead: learning_starts is no rate.
+_OURS_FOR = {
+    "buffer_size": "replay_capacity",
+    "exploration_final_eps": "final_epsilon",
+    "learning_starts": "warmup_steps",
+    "n_eval_episodes": "episodes",
+    "policy_kwargs": "network",
+    "target_update_interval": "target_period_steps",
+    "total_timesteps": "steps",
+    "train_freq": "update_every_steps",
+}
+
 
 def _binds(setting: str) -> Any:
     return dataclasses.field(default=None, metadata={"setting": setting})
@@ -29,6 +41,8 @@ class AgentSettings:
             raise ConfigError(
                 f"{cls.__name__} takes only keywords: the environment goes to pe_agents.learn"
             )
+        if misplaced := min(keywords.keys() & {"env", "seed", "steps"}, default=None):
+            raise ConfigError(f"{misplaced} is the run's: pe_agents.learn({misplaced}=...)")
         require_keywords(cls.__name__, keywords, cls.settings())
         return super().__new__(cls)
 
@@ -139,5 +153,6 @@ def _shown(value: Any) -> str:
 def require_keywords(owner: str, given: Iterable[str], known: Collection[str]) -> None:
     for keyword in given:
         if keyword not in known:
-            hint = suggestion(keyword, known) or f": it takes {', '.join(known)}"
+            hint = suggestion(_OURS_FOR.get(keyword, keyword), known)
+            hint = hint or f": it takes {', '.join(known)}"
             raise ConfigError(f"{owner} has no keyword {keyword}{hint}")

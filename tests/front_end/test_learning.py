@@ -52,6 +52,14 @@ def forget(monkeypatch):
     [
         (lambda: DQN(gama=0.9), "DQN has no keyword gama; did you mean gamma?"),
         (lambda: QLambda(heads=2), "QLambda has no keyword heads: it takes network, "),
+        (lambda: DQN(learning_starts=9), "did you mean warmup_steps?"),
+        (lambda: DQN(steps=9), r"pe_agents.learn\(steps=...\)"),
+        (lambda: learn("CartPole-v1", total_timesteps=5), "did you mean steps?"),
+        (lambda: learn("CartPole-v1", callbacks=[3]), "callbacks must be functions"),
+        (
+            lambda: learn("CartPole-v1", seed=1, bindings={"Experiment.seed": 2}),
+            "seed and the binding Experiment.seed set the same",
+        ),
         (lambda: DQN(gamma=1.5), "^gamma must be a number from 0 to 1, not 1.5"),
         (lambda: DQN(heads=2.5), "^heads must be a whole number from 1 to"),
         (lambda: QLambda(network="mlp"), "^network must be a function, not 'mlp'"),
@@ -162,6 +170,16 @@ def test_a_run_of_local_objects_asks_for_them_and_goes_on_with_them(forget):
         tiny(make_env, network, steps=32, root_dir=folder)
     with pytest.warns(UserWarning, match="has changed since this run began"):
         assert Run(folder, make_env, network=network).evaluate()["agent"]["return"][0] == 4
+
+
+def test_a_lone_callback_a_files_suffix_and_a_misspelt_option_are_understood(tmp_path):
+    rows = []
+    run = tiny("CartPole-v1", callbacks=rows.append)
+    assert rows[-1]["env_steps"] == 16
+    run.export("policy.tflite")
+    assert (tmp_path / "policy.tflite").is_file()
+    with pytest.raises(ConfigError, match="no keyword baseline; did you mean baselines"):
+        run.evaluate(baseline=print)
 
 
 def test_a_run_does_not_train_on_in_silence_once_a_value_that_it_reads_is_edited():
