@@ -45,7 +45,7 @@ def statistics_share(agent: str, scratch: Path) -> float:
     from pe_agents.agents.ensemble import EnsembleAgent
     from pe_agents.training import session
 
-    train = EnsembleAgent.train_with_errors
+    train = EnsembleAgent.learn
 
     def train_without(*arguments: Any) -> tuple[dict[str, Any], Any]:
         statistics, errors = train(*arguments)
@@ -55,8 +55,8 @@ def statistics_share(agent: str, scratch: Path) -> float:
     chunks = []
     with contextlib.ExitStack() as runs:
         for method in (train, train_without):
-            with mock.patch.object(EnsembleAgent, "train_with_errors", method):
-                trainer = runs.enter_context(session.prepared(request(agent, "RingReplay")))
+            with mock.patch.object(EnsembleAgent, "learn", method):
+                trainer = runs.enter_context(session.prepared(request(agent, "@RingReplay")))
                 assert trainer.replay
                 trainer.replay.open(scratch / "workspace")
                 driver = trainer.driver
@@ -70,7 +70,7 @@ def statistics_share(agent: str, scratch: Path) -> float:
 def main() -> None:
     for agent in ("double", "swarm"):
         with tempfile.TemporaryDirectory() as name:
-            scratch, wanted = Path(name), request(agent, "RingReplay")
+            scratch, wanted = Path(name), request(agent, "@RingReplay")
             options: dict[str, Any] = {"steps": 20_000, "root_dir": scratch / "run", "quiet": True}
             pe_agents.train(wanted.gin_files, wanted.gin_params, **options)
             print(

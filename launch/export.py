@@ -1,7 +1,7 @@
 """Writes a run's weights as a SavedModel that loads with TensorFlow alone, as ONNX or as TFLite.
 
 python -m launch.export --policy=runs/my_run --output=my_policy
-python -m launch.export --policy=runs/my_run --format=onnx --output=my_policy.onnx
+python -m launch.export --policy=runs/my_run --output=my_policy.onnx
 """
 
 from absl import flags
@@ -13,7 +13,7 @@ POLICY = flags.DEFINE_string("policy", None, "A run folder, or a name in the zoo
 OUTPUT = flags.DEFINE_string(
     "output", None, "A new folder, or for the other formats a file.", required=True
 )
-FORMAT = flags.DEFINE_string("format", "saved_model", "Or onnx, or tflite.")
+FORMAT = flags.DEFINE_string("format", None, "saved_model, onnx or tflite. By default, by suffix.")
 BEST = flags.DEFINE_bool("best", False, "The weights that evaluated best, not the last.")
 
 

@@ -11,6 +11,7 @@ import tensorflow as tf
 from networks.base import Layer, serializable
 
 MEMORY = 100_000  # Statistics are of about this many of the latest examples.
+MOMENTS = "count_mean_deviation"  # The name of the weight that holds them.
 _CLIP = 8.0  # In deviations.
 _IS_WANTED = contextvars.ContextVar("is_wanted", default=False)
 _IS_ADAPTING = contextvars.ContextVar("is_adapting", default=False)
@@ -40,22 +41,23 @@ class Standardize(Layer):
     """Gives each feature on the last axis mean 0 and deviation 1, and clips it to ±8.
 
     All other axes share the statistics, so a set's elements stay interchangeable. Elements whose
-    `counts` are 0 are padding, and add nothing. A feature that has never varied becomes 0.
+    `mask` is 0 are padding, and add nothing. A feature that has never varied becomes 0.
     """
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**{"dtype": "float32"} | kwargs)
+        self.supports_masking = True
 
     def build(self, input_shape: tf.TensorShape) -> None:
         # One weight, since each costs a few microseconds in every call of a program.
         self.moments = self.add_weight(
-            "count_mean_deviation", [3, input_shape[-1]], initializer="zeros", trainable=False
+            MOMENTS, [3, input_shape[-1]], initializer="zeros", trainable=False
         )
 
-    def call(self, inputs: tf.Tensor, counts: tf.Tensor | None = None) -> tf.Tensor:
+    def call(self, inputs: tf.Tensor, mask: tf.Tensor | None = None) -> tf.Tensor:
         inputs = tf.cast(inputs, tf.float32)
         if _IS_ADAPTING.get():
-            exists = tf.ones_like(inputs[..., 0], tf.bool) if counts is None else counts > 0
+            exists = tf.cast(tf.ones_like(inputs[..., 0]) if mask is None else mask, tf.bool)
             self._add(tf.reshape(inputs, [-1, inputs.shape[-1]]), tf.reshape(exists, [-1, 1]))
         _, mean, deviation = tf.unstack(self.moments)
         scale = tf.cast(deviation > 0, tf.float32) / tf.maximum(deviation, 1e-30)

@@ -163,7 +163,7 @@ def _numbers(
         categories = one_hots(x, low, high)
         return keras.layers.Reshape([-1, np.prod(categories.shape[2:])])(categories)
     if is_standardized(spec):
-        x = Standardize()(x, counts=counts)
+        x = Standardize()(x, mask=counts)
     else:
         is_bounded = (low < high) & (high - low < UNBOUNDED)
         x = ScaleByBounds.where(is_bounded, low, high, lowest=-1, as_weights=True)(x)

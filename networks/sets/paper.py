@@ -1,8 +1,8 @@
 """The four Q-networks of Xu et al. 2024 (section V-A), at the paper's sizes by default.
 
 They take a set `[batch, elements, features]` and value one action for each element.
-Inputs are multiplied by `input_scale`. An element whose features all equal
-`padding_value` is padding: it changes no other Q-value, and its own is `-inf`.
+Inputs are multiplied by `input_scale`, and standardised if the run asks for it. An element whose
+features all equal `padding_value` is padding: it changes no other Q-value, and has `-inf`.
 """
 
 from collections.abc import Sequence
@@ -15,6 +15,7 @@ from networks.base import chain, dense, elu, hidden_layers
 from networks.equivariant import Individual, IndividualPooling, SelfAttention
 from networks.heads import ScaleGradient
 from networks.sets.layers import SetInput, SetOutput, set_input
+from networks.standardization import Standardize, is_standardizing
 
 
 def _q_network(
@@ -25,7 +26,8 @@ def _q_network(
     num_heads: int,
 ) -> keras.Model:
     elements = encode(inputs)
-    x = chain(elements, [*torso, ScaleGradient(1 / num_heads), *heads])
+    scaled = [Standardize()] if is_standardizing() else []
+    x = chain(elements, [*scaled, *torso, ScaleGradient(1 / num_heads), *heads])
     return keras.Model(inputs, SetOutput()([x, elements]), name="set_network")
 
 

@@ -12,25 +12,25 @@ from networks.ensembles import NetworkFactory
 
 _LONGEST_HORIZON = 1_000  # In transitions. With γ = 1, a batch may show no end at all.
 _GAIN = 0.3  # A fine scale resolves the small gaps between actions sooner.
-_LEAST_SCALE = 0.01  # Of the usual value. Where every reward is alike, no error is left.
-_OPTIMISM = 1.0
+_RARE_GAIN = 0.05  # Of a rare reward, which hardly shows in a deviation.
+_LEAST_SCALE = 1e-4  # Of the mean reward. Where every reward is alike, only rounding is left.
 
 
 class Standardization:
     """Lets a network learn `(value - offset) / scale`, from standardised observations.
 
-    Both numbers come from rewards and discounts alone, and so cannot chase the network's own
-    errors. The usual value is the constant that solves Bellman's equation on average. The scale
-    follows the TD errors that this constant leaves. The offset lies one scale above the usual
-    value, so that what the network has not learned yet looks worth trying.
+    Both numbers come from the batches' rewards and discounts, and not from the network. The
+    usual value is the constant that solves Bellman's equation on average. The scale follows the
+    TD errors that this constant leaves. The offset lies one scale above the usual value, so that
+    what the network has not learned yet looks worth trying.
 
     Attributes:
         statistics: A count, and the means of the reward, of 1 - discount, and of those errors'
-            squares.
+            sizes and squares.
     """
 
     def __init__(self) -> None:
-        self.statistics = tf.Variable(tf.zeros([4]), trainable=False, name="value_statistics")
+        self.statistics = tf.Variable(tf.zeros([5]), trainable=False, name="value_statistics")
 
     @staticmethod
     def network(factory: NetworkFactory) -> NetworkFactory:
@@ -75,13 +75,16 @@ class Standardization:
 
         mean_reward, mean_leak = moved(0, reward), moved(1, leak)
         errors = reward - leak * mean_reward * _horizon(mean_leak)
-        self.statistics.assign(tf.stack([total, mean_reward, mean_leak, moved(2, errors**2)]))
+        spread = moved(2, tf.abs(errors)), moved(3, errors**2)
+        self.statistics.assign(tf.stack([total, mean_reward, mean_leak, *spread]))
 
     def _offset_and_scale(self) -> tuple[tf.Tensor, tf.Tensor]:
-        _, reward, leak, variance = tf.unstack(self.statistics)
-        usual = reward * _horizon(leak)
-        scale = tf.maximum(_GAIN * tf.sqrt(variance), _LEAST_SCALE * tf.abs(usual))
-        return usual + _OPTIMISM * scale, tf.where(scale > 0, scale, 1)
+        _, reward, leak, size, variance = tf.unstack(self.statistics)
+        rare_size = tf.math.divide_no_nan(variance, size)  # The same however rare it is.
+        scale = tf.reduce_max(
+            [_GAIN * tf.sqrt(variance), _RARE_GAIN * rare_size, _LEAST_SCALE * tf.abs(reward)]
+        )
+        return reward * _horizon(leak) + scale, tf.where(scale > 0, scale, 1)
 
 
 def _horizon(leak: tf.Tensor) -> tf.Tensor:

@@ -32,6 +32,7 @@ from pe_agents.errors import ConfigError, one_line
 _REFERENCE = re.compile(r"[@%][\w./]+(\(\))?")
 _MAX_PICKLE_BYTES = 50_000
 _IN_THIS_PROCESS: dict[tuple[str, str], Any] = {}  # By name and checksum.
+_FOUND_EDITED: set[str] = set()  # The stored checksums that an import did not match.
 _GIVEN = contextvars.ContextVar[Mapping[str, Any]]("given")
 
 
@@ -60,7 +61,8 @@ def python_object(
                 f"cannot import {name} ({one_line(error)}): in Python, open the run with "
                 f"pe_agents.Run(folder, {keyword}=...)"
             ) from error
-        warn_if_edited(found, name, checksum)
+        if warn_if_edited(found, name, checksum):
+            _FOUND_EDITED.add(checksum)
         _IN_THIS_PROCESS[name, checksum] = found
     return given[keyword] if keyword in given else _IN_THIS_PROCESS[name, checksum]
 
@@ -75,10 +77,35 @@ def given(objects: Mapping[str, Any]) -> Iterator[None]:
         _GIVEN.reset(token)
 
 
-def warn_if_edited(value: object, name: str, checksum: str) -> None:
-    if code_checksum.of(value) != checksum:
+def warn_if_edited(value: object, name: str, checksum: str) -> bool:
+    if is_edited := code_checksum.of(value) != checksum:
         message = f"{name}, or a value that it reads, has changed since this run began"
         warnings.warn(message, stacklevel=3)
+    return is_edited
+
+
+def stored_in(bound: Mapping[str, Any]) -> dict[str, tuple[str, str]]:
+    """Each object's name and checksum, by its keyword."""
+    keywords = [x.partition("/")[0] for x in bound if x.endswith("/python_object.name")]
+    return {
+        x: (bound[f"{x}/python_object.name"], bound[f"{x}/python_object.checksum"])
+        for x in keywords
+    }
+
+
+def require_imports_unedited(folder: Path, bound: Mapping[str, Any]) -> None:
+    """Training on would give one policy two tasks."""
+    for keyword, (_, checksum) in stored_in(bound).items():
+        if checksum in _FOUND_EDITED and keyword not in _GIVEN.get({}):
+            raise edit_refusal(folder, keyword)
+
+
+def edit_refusal(folder: object, keyword: str) -> ConfigError:
+    return ConfigError(
+        f"{folder} was trained with another {keyword}: its code, or a value that it reads, has "
+        "changed. Start a new run in another root_dir, or train on regardless with "
+        f"pe_agents.Run(root_dir, {keyword}=...).learn()"
+    )
 
 
 def as_bindings(values: Mapping[str, Any], scopes: Mapping[str, str] | None = None) -> list[str]:

@@ -3,18 +3,21 @@
 A few states of real play would miss a mask or a padding that comes only late in an episode.
 """
 
+import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
+from networks.standardization import MOMENTS
 from networks.torsos import UNBOUNDED
 from pe_agents.exports.description import Description
 from pe_agents.exports.loading import COUNT_SUFFIXES, Arrays, Export, values_in
 from pe_agents.runtime.observations import Spec
 
 _BATCHES = (48, 1)
-_TOLERANCE = 1e-3  # Of the largest value. Runtimes add up in different orders.
+_TOLERANCE = 1e-3  # Of the values' range. Runtimes add up in different orders.
+_ROUNDING = 2e-5  # Of the largest value, whose constant part may be far above that range.
 _LARGEST = np.finfo(np.float32).max
 _USUAL_PADDING = (-1,)
 _USUAL_SET_SIZE = 5
@@ -37,7 +40,8 @@ def plays_alike(export: Export, play: Callable[[Arrays], Arrays], any_size: bool
 def agree(found: Arrays, expected: Arrays, first_action: int) -> bool:
     """Another action passes if it ties, or is a head's favourite where a tie may turn the vote."""
     values, theirs = values_in(expected), values_in(found)
-    slack = _TOLERANCE * np.abs(values[np.isfinite(values)]).max(initial=0)
+    finite = values[np.isfinite(values)] if len(values) else np.zeros(1)
+    slack = _TOLERANCE * np.ptp(finite) + _ROUNDING * np.abs(finite).max()
     if theirs.shape != values.shape or not np.allclose(theirs, values, rtol=0, atol=slack):
         return False
     for state, *actions in zip(values, found["action"], expected["action"], strict=True):
@@ -57,6 +61,7 @@ def draws(export: Export, any_size: bool) -> Iterator[Arrays]:
     """Batches of inputs. The first has the set sizes of training."""
     rng, described = np.random.default_rng(0), export.description
     paddings = described.padding_values if described else _USUAL_PADDING
+    moments = [x.numpy() for x in export.state().get("weights", []) if MOMENTS in x.name]
     sizes: dict[str, Any] = {
         name: described.specs[name].shape[0] if described else _USUAL_SET_SIZE
         for name, spec in export.specs.items()
@@ -68,6 +73,8 @@ def draws(export: Export, any_size: bool) -> Iterator[Arrays]:
             for name, spec in export.specs.items():
                 shape = tuple(size or sizes[name] + more for size in spec.shape)
                 x = _numbers(spec, (batch, *shape), rng)
+                if spec.dtype.kind == "f":
+                    x = _partly_as_in_training(x, moments, rng)
                 if name.endswith(COUNT_SUFFIXES) and x.ndim == 2 and np.min(spec.low) <= 0:
                     x = np.abs(x) * _flags(x.shape, rng)
                 for value in paddings if x.ndim == 3 else ():
@@ -87,6 +94,16 @@ def _numbers(spec: Spec, shape: tuple[int, ...], rng: np.random.Generator) -> np
     x = rng.normal(size=shape)
     x[::2] = -np.sort(-rng.integers(20, size=x[::2].shape))
     return np.where(is_bounded, rng.uniform(low, high, shape), x.clip(low, high))
+
+
+def _partly_as_in_training(
+    x: np.ndarray, moments: list[np.ndarray], rng: np.random.Generator
+) -> np.ndarray:
+    """Far from its mean, a standardised input is clipped. Only widths tell whose mean is whose."""
+    fitting = [each for each in moments if each.shape[1] in (x.shape[-1], x[0].size)]
+    for state, (_, mean, deviation) in zip(x[1::3], itertools.cycle(fitting), strict=False):
+        state.flat = rng.normal(mean, deviation, [state.size // mean.size, mean.size])
+    return x
 
 
 def _flags(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:

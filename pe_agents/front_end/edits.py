@@ -5,7 +5,6 @@ A run keeps its function, but the classes and globals which that reads are the n
 
 import contextlib
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 from pe_agents.config import code_checksum, objects
 from pe_agents.errors import ConfigError
@@ -13,15 +12,6 @@ from pe_agents.errors import ConfigError
 # From a stored checksum to the one that our last call left. Playing alone changes it where an
 # environment draws from a global generator, or writes a log.
 _AFTER_USE: dict[str, str] = {}
-
-
-def stored_objects(bound: Mapping[str, Any]) -> dict[str, tuple[str, str]]:
-    """Each one's name and checksum, by its keyword."""
-    keywords = [x.partition("/")[0] for x in bound if x.endswith("/python_object.name")]
-    return {
-        x: (bound[f"{x}/python_object.name"], bound[f"{x}/python_object.checksum"])
-        for x in keywords
-    }
 
 
 @contextlib.contextmanager
@@ -38,14 +28,6 @@ def watching(stored: Mapping[str, tuple[str, str]]) -> Iterator[list[str]]:
         for keyword, (name, checksum) in stored.items():
             if keyword not in edited:
                 _AFTER_USE[checksum] = _checksum_now(name, checksum)
-
-
-def refusal(folder: object, keyword: str) -> ConfigError:
-    return ConfigError(
-        f"{folder} was trained with another {keyword}: its code, or a value that it reads, has "
-        "changed. Start a new run in another root_dir, or train on regardless with "
-        f"pe_agents.Run(root_dir, {keyword}=...).learn()"
-    )
 
 
 def _checksum_now(name: str, checksum: str) -> str:

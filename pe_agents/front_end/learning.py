@@ -88,15 +88,15 @@ def learn(
 
     name = name or _label(agent, agent_lines + [str(init_from)] * bool(init_from))
     request = Request.create(agent.config, lines, **options)
-    own = edits.stored_objects(request.bound_values())
+    own = objects.stored_in(request.bound_values())
     if root_dir is None:
         seed = request.bound_values().get("Experiment.seed", 0)
         root_dir = _folder_for(request, [name, environments.name_of(env), f"seed{seed}"])
     elif (config := RunFolder(Path(root_dir)).config).is_file():
         # `train` would refuse it too, but would only name two checksums.
-        for keyword, then in edits.stored_objects(gin_text.bound_values([config])).items():
+        for keyword, then in objects.stored_in(gin_text.bound_values([config])).items():
             if own.get(keyword, then) != then:
-                raise edits.refusal(root_dir, keyword)
+                raise objects.edit_refusal(root_dir, keyword)
     try:
         options |= {"root_dir": root_dir, "name": name, "callbacks": callbacks, "quiet": quiet}
         with edits.watching(own):

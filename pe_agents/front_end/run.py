@@ -116,12 +116,12 @@ class Run(os.PathLike):
         from pe_agents.config import objects
         from pe_agents.front_end import edits
 
-        own = edits.stored_objects(stored.bound_values(self._folder))
+        own = objects.stored_in(stored.bound_values(self._folder))
         own = {keyword: x for keyword, x in own.items() if keyword not in self._objects}
         with edits.watching(own) as edited, objects.given(self._objects):
             for keyword in edited:
                 if refuse_edits:
-                    raise edits.refusal(self.path, keyword)
+                    raise objects.edit_refusal(self.path, keyword)
                 message = f"{keyword}, or a value that it reads, has changed since this run began"
                 warnings.warn(message, stacklevel=4)
             yield
@@ -129,14 +129,14 @@ class Run(os.PathLike):
     def _standing_in(self, given: dict[str, Any]) -> dict[str, Any]:
         registry.load()
         from pe_agents.config import objects
-        from pe_agents.front_end import edits, environments
+        from pe_agents.front_end import environments
 
         bound = stored.bound_values(self._folder)
         if isinstance(env := given.get("env"), str) and env == bound["Experiment.environment"]:
             del given["env"]
         elif env is not None and "Gymnasium.env" in bound:
             given["env"] = environments.as_source(env)
-        wanted = edits.stored_objects(bound)
+        wanted = objects.stored_in(bound)
         for keyword, value in given.items():
             if keyword not in wanted:
                 hint = suggestion(keyword, wanted) or ": its config.gin says what it uses"

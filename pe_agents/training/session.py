@@ -10,7 +10,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from pe_agents.config import loading, overlays, stored
+from pe_agents.config import loading, objects, overlays, stored
 from pe_agents.config.request import Request
 from pe_agents.config.settings import Experiment
 from pe_agents.errors import ConfigError, RunError, one_line
@@ -83,6 +83,8 @@ def _has_work_left(folder: RunFolder, experiment: Experiment, say: Callable[[str
         for problem in logs.damage(folder, summary).values():
             say(f"Warning: {problem}.")
         return False
+    if not is_finished:
+        objects.require_imports_unedited(folder.path, stored.bound_values(folder))
     if summary["env_steps"] and not folder.complete_checkpoints():
         cause = damage or f"{folder.path} cannot be resumed"
         raise ConfigError(f"{cause}: its checkpoints are gone")

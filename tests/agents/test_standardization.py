@@ -13,6 +13,8 @@ from networks import standardization
 from pe_agents import ConfigError
 from pe_agents.agents.standardization import Standardization
 from pe_agents.config.request import Request
+from pe_agents.exports import checking
+from pe_agents.exports.loading import Export
 from pe_agents.training import session
 from tests import helpers
 
@@ -107,7 +109,8 @@ def test_the_first_updates_are_the_same_in_any_units(files, bindings, currency, 
 @pytest.mark.slow
 def test_exported_values_are_the_true_ones_in_the_users_units(tmp_path):
     bindings = DQN | {"SampledBackup.gamma": 0.5, "SampledBackup.n_step": 1}
-    values = trained(tmp_path, ["default.gin"], bindings, steps=4_000, units=2, currency=1e3)
+    bindings |= {"mlp_torso.units": [64], "Schedule.batch_size": 64}
+    values = trained(tmp_path, ["default.gin"], bindings, steps=12_000, units=2, currency=1e3)
     env, best_of_three = Shop(), 0.846  # The mean of the highest of three normal draws.
     prices = np.array([env.reset(seed=seed)[0]["offers"][:, 0] for seed in range(20)])
     true = 1e3 * (5 + prices + (0.5 + 0.25 + 0.125) * (5 + best_of_three))
@@ -161,6 +164,41 @@ def test_a_sets_elements_share_statistics_that_leave_padding_out():
     np.testing.assert_allclose(mean, np.float64(rows[exists]).mean(0), rtol=1e-5)
     np.testing.assert_allclose(deviation, np.float64(rows[exists]).std(0), rtol=1e-2)
     assert deviation[2] == 0
+
+
+@pytest.mark.parametrize("factory", [networks.pooling_network, networks.attention_network])
+def test_the_papers_networks_are_standardised_too_and_keep_their_padding(factory):
+    with standardization.standardizing():
+        network = factory(tf.TensorSpec([3, 1]), 3, padding_value=-1)
+    rows = np.float32([[[1_000], [1_002], [-1]]])
+    standardization.adapt(network, rows)
+    np.testing.assert_allclose(moments(network)[0][:, 0], [2, 1_001, 1])
+    np.testing.assert_allclose(network(rows)[..., :2], network(rows[:, :2]), atol=1e-5)
+    assert network(rows)[0, 0, 2] == -np.inf
+
+
+def test_an_export_is_checked_on_states_near_those_of_training(tmp_path):
+    trained(tmp_path, ["default.gin"], DQN | {"Experiment.jit_compile": False}, units=1)
+    shop, drawn = Shop(units=1), next(checking.draws(Export(tmp_path), any_size=False))
+    is_near = np.abs((drawn["offers"] - shop.offset[0]) / shop.factor[0]) < 5
+    assert is_near.all(axis=(1, 2)).sum() >= 3
+
+
+def test_a_constant_added_to_every_reward_changes_no_standardised_reward():
+    def scaled(constant):
+        reward = tf.constant(constant + np.float32([0, 0, 1] * 20))
+        step = TimeStep((), reward, tf.ones(60), ())
+        return Standardization()(Transition(step, PolicyStep(), step), 0.99, [])[2].reward
+
+    np.testing.assert_allclose(scaled(1_000), scaled(0), atol=0.01)
+
+
+def test_a_rare_reward_keeps_its_standardised_size_however_rare_it_is():
+    def scaled(steps):
+        step = TimeStep((), tf.one_hot(0, steps), tf.ones(steps), ())
+        return Standardization()(Transition(step, PolicyStep(), step), 0.99, [])[2].reward[0]
+
+    np.testing.assert_allclose(scaled(100_000), scaled(1_000), rtol=0.01)
 
 
 @pytest.mark.parametrize(

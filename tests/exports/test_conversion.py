@@ -80,7 +80,12 @@ def test_a_file_that_plays_one_kind_of_state_otherwise_is_not_written(
 
 @pytest.mark.parametrize(
     ("q_values", "action", "agrees"),
-    [([1, 2, -np.inf], 5, False), ([2, 2.0001, 1], 5, True), ([2, 2.0001, 1], 7, False)],
+    [
+        ([1, 2, -np.inf], 5, False),
+        ([2, 2.0001, 1], 5, True),
+        ([2, 2.0001, 1], 7, False),
+        ([5_001, 5_002, 5_000], 5, False),
+    ],
 )
 def test_another_action_is_excused_only_if_it_is_tied(q_values, action, agrees):
     expected = {"q_values": np.array([[q_values]]), "action": np.array([6])}

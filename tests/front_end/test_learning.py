@@ -236,6 +236,11 @@ def test_the_run_of_a_script_resumes_reports_and_exports_from_the_command_line(t
     assert pe_agents.load("best")([1.0]) in (0, 1)
     assert pe_agents.report([Run("run")], "report") == []
 
+    (tmp_path / "script.py").write_text(SCRIPT.replace("    pass", "    metadata = {}"))
+    flags = "--gin_file=run/config.gin", "--root_dir=run", "--steps=32"
+    assert "trained with another env" in helpers.start("train", *flags).communicate()[1]
+    assert Run("run").summary["env_steps"] == 24
+
 
 def test_importing_the_package_loads_no_tensorflow():
     code = "import pe_agents, sys; pe_agents.DQN(); sys.exit('tensorflow' in sys.modules)"

@@ -50,6 +50,18 @@ def test_a_server_for_actors_keeps_to_loopback_unless_told_and_leaves_nothing_be
     assert not list(tmp_path.iterdir())
 
 
+def test_a_server_that_cannot_be_kept_to_loopback_is_refused(replay, tmp_path, monkeypatch):
+    def as_before_linux_5_7(own, level, option, value, setsockopt=socket.socket.setsockopt):
+        if option == socket.SO_BINDTODEVICE:
+            raise PermissionError
+        setsockopt(own, level, option, value)
+
+    monkeypatch.setattr(socket.socket, "setsockopt", as_before_linux_5_7)
+    replay.serve()
+    with pytest.raises(RunError, match="CAP_NET_RAW"):
+        replay.open(tmp_path / "workspace")
+
+
 def admits_another_process(port):
     connect = "import socket, sys; socket.create_connection(('127.0.0.1', int(sys.argv[1])), 10)"
     result = subprocess.run([sys.executable, "-Sc", connect, str(port)], capture_output=True)

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import socket
 import sys
 
 import gin
@@ -12,7 +11,6 @@ import tensorflow as tf
 
 import pe_agents
 from pe_agents import ConfigError, RunError
-from pe_agents.training import replays
 from tests import helpers
 from tests.helpers import RING, SMALL_GYM
 
@@ -191,24 +189,6 @@ def test_a_faulty_environment_is_named(raises, message, tmp_path):
 def test_a_nan_loss_stops_a_compiled_run(tmp_path):
     with pytest.raises(RunError, match=r"the loss is NaN or infinite at step 2$"):
         pe_agents.train("bandit/pe_individual.gin", "Adam.learning_rate = 1e30", root_dir=tmp_path)
-
-
-def test_where_reverb_cannot_be_kept_to_loopback_the_ring_is_used_and_repeats(
-    tmp_path, monkeypatch, capsys
-):
-    def as_before_linux_5_7(own, level, option, value, setsockopt=socket.socket.setsockopt):
-        if option == socket.SO_BINDTODEVICE:
-            raise PermissionError
-        setsockopt(own, level, option, value)
-
-    helpers.tiny(tmp_path / "a", steps=40)
-    monkeypatch.setattr(socket.socket, "setsockopt", as_before_linux_5_7)
-    monkeypatch.setattr(replays, "_LARGEST_DEFAULT_RING_BYTES", 0)
-    helpers.tiny(tmp_path / "b", "Experiment.replay = None", steps=40)
-    assert "Replay: RingReplay, since Reverb" in capsys.readouterr().out
-    assert helpers.weights(tmp_path / "a") == helpers.weights(tmp_path / "b")
-    with pytest.raises(ConfigError, match=r"Reverb (cannot be kept to loopback|is not installed)"):
-        helpers.tiny(tmp_path / "c", "Experiment.replay = @ReverbReplay")
 
 
 def test_tensors_leave_no_memory_behind():
