@@ -84,7 +84,8 @@ class Standardization:
         scale = tf.reduce_max(
             [_GAIN * tf.sqrt(variance), _RARE_GAIN * rare_size, _LEAST_SCALE * tf.abs(reward)]
         )
-        return reward * _horizon(leak) + scale, tf.where(scale > 0, scale, 1)
+        scale = tf.where(scale > 0, scale, 1)
+        return reward * _horizon(leak) + scale, scale
 
 
 def _horizon(leak: tf.Tensor) -> tf.Tensor:
