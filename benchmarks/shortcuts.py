@@ -1,7 +1,4 @@
-"""What each of our shortcuts around TensorFlow's overhead gives, by switching it off.
-
-One that gives under 20% is not worth its code.
-"""
+"""What each of our shortcuts around TensorFlow's overhead gives, by switching it off."""
 
 import contextlib
 import tempfile
@@ -39,25 +36,18 @@ def short_seeds(reuse: bool) -> float:
     return 60 * _SEEDS / (time.perf_counter() - start)
 
 
-def cartpole_with(target: str, replacement: Callable[..., Any]) -> Callable[[], float]:
-    return mock.patch(f"pe_agents.runtime.{target}", replacement)(cartpole)
-
-
 def public_call(program: Any, inputs: Sequence[Any]) -> list[Any]:
     return program._trace.function(*inputs)
 
 
 def main() -> None:
     registry.load()
+    publicly = mock.patch("pe_agents.runtime.programs.Program._call_runtime", public_call)
+    unpinned = mock.patch("pe_agents.runtime.xla_thread._find", mock.Mock(return_value=None))
     pairs: dict[str, tuple[Callable[[], float], Callable[[], float]]] = {
-        "Calling the runtime directly": (
-            cartpole,
-            cartpole_with("programs.Program._call_runtime", public_call),
-        ),
-        "Keeping XLA's thread on its caller's core": (
-            cartpole,
-            cartpole_with("xla_thread._find", mock.Mock(return_value=None)),
-        ),
+        "Calling the runtime directly": (cartpole, publicly(cartpole)),
+        "Keeping XLA's thread on its caller's core": (cartpole, unpinned(cartpole)),
+        "Both of these": (cartpole, unpinned(publicly(cartpole))),
         "Reusing programs between seeds": (lambda: short_seeds(True), lambda: short_seeds(False)),
     }
     rows = {}

@@ -19,6 +19,7 @@ class Repetition(NamedTuple):
 
     action: types.SpecTensorOrArray
     steps_left: types.SpecTensorOrArray
+    reward: types.SpecTensorOrArray | tuple[()] = ()  # Before it, if a change is to end the run.
 
 
 class ActorState(NamedTuple):
@@ -55,8 +56,9 @@ class CollectPolicy(ExploringPolicy):
             own = rule.state_spec(self._num_heads, int(action_spec.maximum) + 1)
             state_spec = state_spec._replace(rule=own)
         if exploration.max_repeats > 1:
-            repetition = Repetition(*[tf.TensorSpec([], tf.int64)] * 2)
-            state_spec = state_spec._replace(repetition=repetition)
+            count = tf.TensorSpec([], tf.int64)
+            reward = time_step_spec.reward if exploration.repeat_on_flat_rewards else ()
+            state_spec = state_spec._replace(repetition=Repetition(count, count, reward))
         super().__init__(
             time_step_spec,
             action_spec,
@@ -75,12 +77,13 @@ class CollectPolicy(ExploringPolicy):
         if batch_size is not None:
             spec = batched(spec, tf.get_static_value(batch_size))
         shape = [] if batch_size is None else [batch_size]
-        head = zeros = tf.zeros(shape, tf.int64)
+        head = tf.zeros(shape, tf.int64)
         if self._num_heads > 1:
             head = self.rng.uniform(shape, 0, self._num_heads, tf.int64)
         is_stateful = isinstance(self._rule, StatefulRule)
         own = self._rule.initial_state(spec.rule, self.rng) if is_stateful else ()  # type: ignore[attr-defined]
-        return ActorState(head, own, tf.nest.map_structure(lambda _: zeros, spec.repetition))
+        repetition = tf.nest.map_structure(lambda x: tf.zeros(shape, x.dtype), spec.repetition)
+        return ActorState(head, own, repetition)
 
     def _action(self, time_step: TimeStep, policy_state: Any, seed: Any = None) -> PolicyStep:
         head, own, repetition = policy_state
@@ -95,7 +98,7 @@ class CollectPolicy(ExploringPolicy):
         chosen_q = value_of(q_values, value_of(actions, head)[:, None])
         tied = tf.reduce_all(q_values == chosen_q[..., None], axis=1)  # No head tells them apart.
         if repetition:
-            action, repetition = self._explore_in_runs(q_values, tied, repetition)
+            action, repetition = self._explore_in_runs(q_values, tied, repetition, time_step.reward)
         else:
             action = self._explore(q_values, tied, self.epsilon())
         self.env_steps.assign_add(tf.size(action, tf.int64))
@@ -106,15 +109,18 @@ class CollectPolicy(ExploringPolicy):
         return PolicyStep(action, ActorState(head, own, repetition), mask)
 
     def _explore_in_runs(
-        self, q_values: tf.Tensor, usual: tf.Tensor, repetition: Repetition
+        self, q_values: tf.Tensor, usual: tf.Tensor, repetition: Repetition, reward: tf.Tensor
     ) -> tuple[tf.Tensor, Repetition]:
         """As `_explore`, but a random action goes on for a while, unless it becomes masked."""
         is_playable = value_of(q_values[:, 0], repetition.action) > float("-inf")
         goes_on = (repetition.steps_left > 0) & is_playable
+        if self._exploration.repeat_on_flat_rewards:
+            goes_on &= reward == repetition.reward
+            repetition = repetition._replace(reward=reward)
         chance, rarity = tf.unstack(self.rng.uniform([2, tf.shape(usual)[0]]))
         starts = ~goes_on & (chance < self.epsilon())
         usual = tf.where(goes_on[:, None], is_chosen(repetition.action, usual), usual)
         action = self._explore(q_values, usual, tf.cast(starts[:, None], tf.float32))
         length = tf.cast(tf.minimum(1 / (1 - rarity), self._exploration.max_repeats), tf.int64)
         steps = tf.where(starts, length, tf.where(goes_on, repetition.steps_left, 1))
-        return action, Repetition(tf.cast(action, tf.int64), steps - 1)
+        return action, repetition._replace(action=tf.cast(action, tf.int64), steps_left=steps - 1)
