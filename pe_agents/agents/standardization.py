@@ -59,7 +59,8 @@ class Standardization:
 
     def in_users_units(self, values: tf.Tensor) -> tf.Tensor:
         offset, scale = self._offset_and_scale()
-        return offset + scale * values
+        # TFLite's arithmetic would make a masked action's −inf finite.
+        return tf.where(values == float("-inf"), values, offset + scale * values)
 
     def for_logs(self, statistics: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         """With `mean_q` in the user's units. Losses and gradients stay in the learner's."""

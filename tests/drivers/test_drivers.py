@@ -47,6 +47,8 @@ def test_one_call_a_tick_learns_what_separate_calls_do(gin_file):
     def train(make):
         bindings = ["Schedule.update_every_steps = 16", "Schedule.batch_size = 16"]
         bindings += ["Experiment.num_envs = 8"]
+        # Where all rewards are alike, standardising them magnifies the two ways' rounding.
+        bindings += ["Experiment.environment = 'examples.inventory:Inventory-v0'"] * (not period)
         with session.prepared(Request.create(gin_file, bindings + period)) as trainer:
             driver = make(trainer)
             driver.policy.reseed(0)  # Building a driver draws its first heads.

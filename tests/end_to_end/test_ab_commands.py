@@ -60,7 +60,8 @@ def test_allocate_takes_a_history_and_loads_no_tf_agents(tmp_path):
     write_history(tmp_path / "past.csv")
     (tmp_path / "now.csv").write_text("arm,n,wins\nA,1000,900\nB,1000,880\n")
     flags = ["--counts=now.csv", "--history=past.csv", "--trials_column=n", "--verbose", *SIZES]
-    result = helpers.run("allocate", *flags, cwd=tmp_path, env={"PYTHONPROFILEIMPORTTIME": "1"})
+    listing_imports = {"PYTHONPROFILEIMPORTTIME": "1", "TF_CPP_MIN_LOG_LEVEL": "0"}
+    result = helpers.run("allocate", *flags, cwd=tmp_path, env=listing_imports)
     assert "note: this test has a rate over 50%" in result.stderr
     assert " tensorflow.python\n" in result.stderr
     assert not any(name in result.stderr for name in ("tf_agents", "reverb"))
