@@ -77,5 +77,6 @@ def _in_users_units(signature: Any, agent: Agent) -> Any:
             outputs["q_values"] = units.in_users_units(outputs["q_values"])
         return outputs
 
-    specs = signature.structured_input_signature[1]
+    inputs = signature.structured_input_signature[1].items()  # Their own names are in lower case.
+    specs = {name: tf.TensorSpec(x.shape, x.dtype, name) for name, x in inputs}
     return serve.get_concrete_function(**specs) if normalize or units else signature

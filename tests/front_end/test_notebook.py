@@ -65,7 +65,7 @@ def test_from_a_class_in_a_cell_to_a_policy_in_another_process(tmp_path, monkeyp
     assert "Training DQN(gamma=0.9) on Cue" in said["change gamma"]
     assert "is finished already" in said["again"]
     assert ["image/png" in x.data for x in outputs["plot"]] == [True]
-    assert "[3000, 250]" in said["train further"]
+    assert "[3000, 500]" in said["train further"]
     assert said["compare"] == "1.0 True\n"
     assert said["export"] == "[0, 1, 2]\n"
     assert said["train on the edit"] == "7.0"  # And nothing else, since it is quiet.
