@@ -19,6 +19,7 @@ from pe_agents.agents.augmentation import Augmentation
 from pe_agents.agents.backups import SampledBackup
 from pe_agents.agents.collect_policy import CollectPolicy
 from pe_agents.agents.ensemble import EnsembleAgent, Rules
+from pe_agents.agents.novelty import Novelty
 from pe_agents.agents.optimization import copy_before_use
 from pe_agents.agents.policies import EvaluationPolicy
 from pe_agents.agents.q_network import QNetwork
@@ -47,6 +48,11 @@ class DQN(Algorithm):
         augmentation: Changes the images of each batch.
         backward_batch_size: Above 0, each episode is also replayed as it ends, from its last step
             to its first, in batches of this size.
+        cut_returns: An n-step return ends before a random action (Watkins 1989), and after a
+            reward that differs from the one before. So it crosses stretches with no signal, and
+            elsewhere takes on neither the noise of later rewards nor an older policy's bias.
+        novelty_bonus: Paid for a state that is new, in the learner's units. It falls with the
+            state's visits, and is gone halfway through the run.
     """
 
     collect_policy: CollectPolicy
@@ -61,6 +67,8 @@ class DQN(Algorithm):
         target_update_tau: Annotated[float, Range(1e-9, 1)] | None = 1.0,
         augmentation: Callable[[], Augmentation] | None = None,
         backward_batch_size: Annotated[int, Range(0, limits.BATCH_SIZE)] = 0,
+        cut_returns: bool = False,
+        novelty_bonus: Amount = 0,
     ) -> None:
         self.setup, self.backup = setup, setup.backup or SampledBackup()
         network = separately(setup.network) if separate_networks else setup.network
@@ -72,7 +80,7 @@ class DQN(Algorithm):
                 )
             network = setup.standardization.network(network)
         network = with_priors(network, prior_scale) if prior_scale else network
-        self._build_agent(network, num_heads, target_update_tau)
+        self._build_agent(network, num_heads, target_update_tau, cut_returns)
         self.network = self.collect_policy.q_network.model
         self._target = self.collect_policy.target_network.model
         self._target_weights = [] if self._target is self.network else list(self._target.weights)
@@ -88,6 +96,10 @@ class DQN(Algorithm):
         self.is_traceable = shares_device and not setup.prefetch
         self._next_sample: Sample | None = None
 
+        self._novelty: Novelty | None = None
+        if novelty_bonus:
+            self._novelty = Novelty(setup.time_step_spec.observation, novelty_bonus)
+            self._parts["novelty"] = self._novelty
         self._augment = augmentation() if augmentation else None
         if self._augment:
             self._augment.require_images(setup.time_step_spec.observation)
@@ -114,10 +126,14 @@ class DQN(Algorithm):
 
     def _learn(self, batch: Transition, probabilities: tf.Tensor) -> tuple[Statistics, tf.Tensor]:
         """One optimiser step. With the `probabilities` of a prioritised batch, new priorities."""
-        if self._augment:
-            batch = self._augment(batch, self._parts["augmentation_rng"])
         if units := self.setup.standardization:
             batch = units(batch, self.backup.gamma, [self.network, self._target])
+        if self._novelty:
+            after = batch.next_time_step
+            bonus = self._novelty(after.observation, self.collect_policy.env_steps)
+            batch = batch._replace(next_time_step=after._replace(reward=after.reward + bonus))
+        if self._augment:
+            batch = self._augment(batch, self._parts["augmentation_rng"])
         weights = None
         prioritization = self.setup.prioritization if tf.is_tensor(probabilities) else None
         if prioritization:
@@ -174,7 +190,9 @@ class DQN(Algorithm):
         super().start_from(weights)
         self._target.set_weights(weights)
 
-    def _build_agent(self, network: NetworkFactory, num_heads: int, tau: float | None) -> None:
+    def _build_agent(
+        self, network: NetworkFactory, num_heads: int, tau: float | None, cut_returns: bool
+    ) -> None:
         setup, rules = self.setup, Rules()
         if inspect.unwrap(rules.evaluation) is swarm_actions:
             raise ConfigError(
@@ -195,6 +213,7 @@ class DQN(Algorithm):
             backup=self.backup,
             exploration=setup.exploration,
             seed=setup.seed,
+            cut_returns=cut_returns,
         )
         self.collect_policy, self._train = self.agent.collect_policy, self.agent.learn
         self._evaluation_rule = rules.evaluation

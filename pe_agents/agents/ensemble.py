@@ -17,6 +17,7 @@ from pe_agents.agents.policies import EvaluationPolicy, Exploration
 from pe_agents.agents.q_network import QNetwork
 from pe_agents.annotations import Count, Range, checked
 from pe_agents.errors import ConfigError
+from pe_agents.replay.interface import Marked
 from pe_agents.rules import Rule, StatefulRule, swarm_actions, vote_actions
 from pe_agents.rules.actions import agreement_statistics
 from pe_agents.rules.losses import mean_error_of_heads
@@ -72,9 +73,11 @@ class EnsembleAgent(tf_agent.TFAgent):
         backup: Backup | None = None,
         exploration: Exploration | None = None,
         seed: int = 0,
+        cut_returns: bool = False,
     ) -> None:
         """Every `target_update_period` updates, the target network moves the share `tau` of the
         way to the online one, as in TF-Agents. With a `tau` of None there is no target network.
+        `cut_returns` is as for `DQN`. Only our own replays honour it.
         """
         tf.Module.__init__(self, name="ensemble_agent")
         self.q_network = q_network
@@ -96,6 +99,7 @@ class EnsembleAgent(tf_agent.TFAgent):
                 self._rules.acting,
                 exploration or _EXPLORATION,
                 seed,
+                cut_returns,
             ),
             train_sequence_length=self._backup.n_step + 1,
             train_step_counter=update_counter(),
@@ -127,7 +131,9 @@ class EnsembleAgent(tf_agent.TFAgent):
         """Over the heads that learn from each transition, and over the batch."""
         self.collect_policy.watch(self._rules.target, losses.next_q, losses.next_actions)
         # In a Trajectory, the step from one episode to the next is no transition.
-        learns = transition.action_step.info & ~transition.time_step.is_last()[:, None]
+        info = transition.action_step.info
+        learns = info.info if isinstance(info, Marked) else info
+        learns &= ~transition.time_step.is_last()[:, None]
         per_example = tf.reduce_sum(tf.where(learns, losses.per_head, 0), axis=1)
         if weights is not None:
             per_example *= weights

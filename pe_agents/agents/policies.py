@@ -36,8 +36,6 @@ class Exploration:
         mask_probability: The chance that a head learns from a transition that another has played.
         max_repeats: Above 1, a DQN that explores keeps to its random action for up to this many
             steps: for at least n of them with chance 1/n (εz-greedy; Dabney et al. 2021).
-        repeat_on_flat_rewards: It keeps to that action only while each reward equals the one
-            before it began. So it crosses stretches with no signal, and piles up no costs.
     """
 
     initial_epsilon: Share = 1.0
@@ -46,7 +44,6 @@ class Exploration:
     mask_probability: Share = 0.5
     max_repeats: Count = 1
     decay_share: Share = 0.1
-    repeat_on_flat_rewards: bool = False
 
     def epsilon(self, env_steps: tf.Tensor) -> tf.Tensor:
         left = clock.share_left(env_steps, self.decay_steps, self.decay_share)

@@ -77,7 +77,7 @@ class AgentSettings:
 
 @dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
 class DQN(AgentSettings):
-    """DQN with one head or several, which learns from a replay. What is unset is as in `default.gin`.
+    """DQN with one head or more, which learns from a replay. What is unset is as in `default.gin`.
 
     Attributes:
         network: A function `(observation_spec, num_actions, num_heads) -> keras.Model`, such as

@@ -52,6 +52,13 @@ class Layout:
         )
 
 
+class Marked(NamedTuple):
+    """A policy's info, and whether an n-step return is to end before this step."""
+
+    info: types.NestedSpecTensorOrArray
+    cuts: types.SpecTensorOrArray
+
+
 class Sample(NamedTuple):
     """A batch. From a replay that samples uniformly, the last two are empty."""
 
@@ -65,7 +72,7 @@ class Replay(abc.ABC):
 
     A sample follows TF-Agents' convention for n steps: its reward is the discounted sum,
     and its discount lacks one factor γ, which the agent applies. A transition that
-    meets the end of its episode is shorter than n steps.
+    meets the end of its episode, or a `Marked` step that cuts it, is shorter than n steps.
     """
 
     allocated_bytes = 0  # The memory that it takes while empty.

@@ -7,7 +7,7 @@ import tensorflow as tf
 from tf_agents.trajectories import PolicyStep, StepType, TimeStep, Transition
 from tf_agents.typing import types
 
-from pe_agents.replay.interface import Layout
+from pe_agents.replay.interface import Layout, Marked
 from pe_agents.runtime import xla
 
 
@@ -52,8 +52,10 @@ def to_transition(
     """
     age = records.age[:, 0]
     offsets = tf.range(layout.n_step, dtype=age.dtype)
-    follows = tf.cast(records.age == age[:, None] + offsets, tf.float32)
-    counts = tf.math.cumprod(follows, axis=1) > 0
+    follows = records.age == age[:, None] + offsets
+    if isinstance(records.info, Marked):
+        follows &= (offsets == 0) | ~records.info.cuts
+    counts = tf.math.cumprod(tf.cast(follows, tf.float32), axis=1) > 0
     length = tf.reduce_sum(tf.cast(counts, age.dtype), axis=1)
 
     discounts = tf.where(counts, records.discount, 1)

@@ -9,6 +9,7 @@ from tf_agents.trajectories import PolicyStep
 
 from pe_agents import envs
 from pe_agents.replay import Layout, Prioritization, ReverbReplay, RingReplay, reverb_replay
+from pe_agents.replay.interface import Marked
 from tests import toy_envs  # noqa: F401 - registers its environments.
 
 needs_reverb = pytest.mark.skipif(not reverb_replay.AVAILABLE, reason="Reverb has no wheel here")
@@ -86,6 +87,19 @@ def test_n_step_returns_stop_at_a_termination(open_replay):
     replay = open_replay(env, capacity=8, n_step=3, gamma=0.5)
     fill(replay, env, 40)
     expected = {(0, 1.75, 0.25, 3), (1, 1.75, 0, 4), (2, 1.5, 0, 4), (3, 1, 0, 4)}
+    assert counter_transitions(replay) == expected
+
+
+@pytest.mark.parametrize("copies", [1, 2])
+def test_n_step_returns_stop_before_a_marked_step_but_may_start_there(open_replay, copies):
+    env = envs.Gymnasium("Endless-v0", copies, kwargs={"length": 5})
+    replay = open_replay(env, n_step=3, gamma=1, info_spec=Marked((), tf.TensorSpec([], tf.bool)))
+    time_step, action = env.restart(0), np.zeros(copies, np.int64)
+    for tick in range(5):
+        step = env.advance(action)
+        replay.add(time_step, PolicyStep(action, (), Marked((), action + tick == 2)), step.outcome)
+        time_step = step.time_step
+    expected = {(0, 2, 1, 2), (1, 1, 1, 2), (2, 3, 0, 5), (3, 2, 0, 5), (4, 1, 0, 5)}
     assert counter_transitions(replay) == expected
 
 

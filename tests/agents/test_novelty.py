@@ -1,0 +1,51 @@
+"""The bonus for rare states."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import pe_agents
+from pe_agents.agents.novelty import Novelty
+from pe_agents.runtime.clock import Clock
+
+SPEC = {"place": tf.TensorSpec([2]), "has_key": tf.TensorSpec([], tf.int64)}
+PLACES = np.random.default_rng(0).normal(size=[96, 2]).astype(np.float32)
+
+
+def bonuses(novelty, places, has_key=0, env_steps=0):
+    observations = {"place": places, "has_key": np.full(len(places), has_key)}
+    with Clock(1_000).running():
+        return novelty(observations, tf.constant(env_steps)).numpy()
+
+
+def test_a_bonus_falls_with_the_root_of_the_visits_and_is_gone_at_half_time():
+    novelty, one_place = Novelty(SPEC, 4), np.zeros([96, 2], np.float32)
+    assert bonuses(novelty, one_place) == pytest.approx(4 / np.sqrt(1 + 3))
+    assert bonuses(novelty, one_place, env_steps=250) == pytest.approx(2 / np.sqrt(1 + 6))
+    assert not bonuses(novelty, one_place, env_steps=500).any()
+
+
+def test_a_far_place_is_new_and_so_is_a_change_in_what_was_constant():
+    novelty = Novelty(SPEC, 1)
+    for _ in range(100):
+        familiar = bonuses(novelty, PLACES)
+    assert familiar.max() < 0.5
+    assert bonuses(novelty, PLACES + 30).min() > 0.9
+    assert bonuses(novelty, PLACES, has_key=1).min() > 0.9
+
+
+def test_it_is_the_same_in_any_units():
+    plain = bonuses(Novelty(SPEC, 1), PLACES)
+    assert plain.std() > 0
+    other = (PLACES + np.float32([3, -8])) * np.float32([1e-4, 1e4])
+    np.testing.assert_array_equal(bonuses(Novelty(SPEC, 1), other), plain)
+
+
+@pytest.mark.slow
+def test_the_default_agent_finds_a_reward_that_it_misses_without(tmp_path):
+    def best(name, bindings):
+        options = {"env": "DeepSea-14", "steps": 24_000, "root_dir": tmp_path / name}
+        pe_agents.train("default.gin", bindings, quiet=True, **options)
+        return pe_agents.evaluate(tmp_path / name, episodes=2)["agent"]["return"].mean()
+
+    assert best("without", {"ensemble_dqn.novelty_bonus": 0}) < 0.5 < best("with", {})
