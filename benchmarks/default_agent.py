@@ -63,7 +63,7 @@ def ours(
     task: Task, seed: int, overlays: tuple[str, ...] = (), currency: float | None = None
 ) -> tuple[float, float]:
     """The score, which is taken beneath any wrapper, and the CPU seconds of training."""
-    wrapper = (f"{__spec__.name}.in_other_units", {"currency": currency})
+    wrapper = ("benchmarks.default_agent.in_other_units", {"currency": currency})
     bindings = {"Gymnasium.wrappers": [wrapper]} if currency else {}
     registry.load()  # Neither side's imports are timed.
     with tempfile.TemporaryDirectory() as folder:

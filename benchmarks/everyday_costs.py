@@ -40,6 +40,9 @@ def tensorboard_share(run: Path, scratch: Path) -> float:
     return float(seconds / log["seconds"].diff().median())
 
 
+_DROPPED = ("mean_q", "gradient_norm")  # XLA then drops their work too.
+
+
 def statistics_share(agent: str, scratch: Path) -> float:
     """Beside the same run without them, chunk by chunk."""
     from pe_agents.agents.ensemble import EnsembleAgent
@@ -49,8 +52,7 @@ def statistics_share(agent: str, scratch: Path) -> float:
 
     def train_without(*arguments: Any) -> tuple[dict[str, Any], Any]:
         statistics, errors = train(*arguments)
-        del statistics["mean_q"], statistics["gradient_norm"]  # XLA then drops their work.
-        return statistics, errors
+        return {k: x for k, x in statistics.items() if k not in _DROPPED}, errors
 
     chunks = []
     with contextlib.ExitStack() as runs:

@@ -156,7 +156,7 @@ def _numbers(
     x: tf.Tensor, spec: tf.TensorSpec, frequencies: int, counts: tf.Tensor | None = None
 ) -> tf.Tensor:
     """Encodes the last axis of `x`. With `counts` it is a set, whose elements are scaled alike."""
-    axis = () if counts is None else 0
+    axis: tuple[int, ...] = () if counts is None else (0,)
     low, high = (np.broadcast_to(bound, spec.shape) for bound in bounds(spec))
     low, high = np.ravel(low.min(axis)), np.ravel(high.max(axis))
     if is_categorical(spec):

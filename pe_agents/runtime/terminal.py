@@ -6,7 +6,7 @@ import faulthandler
 import logging
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TextIO
 
 import absl.logging
@@ -37,8 +37,10 @@ def printer(quiet: bool) -> Callable[[str], None]:
     return lambda line: None if quiet else print(line, file=Output(sys.stdout))
 
 
-def quietly(quiet: bool) -> contextlib.ExitStack:
-    return silence_native_code() if quiet else contextlib.ExitStack()
+@contextlib.contextmanager
+def quietly(quiet: bool) -> Iterator[None]:
+    with silence_native_code() if quiet else contextlib.ExitStack():
+        yield
 
 
 def silence_native_code() -> contextlib.ExitStack:
