@@ -1,6 +1,7 @@
 """The bonus for rare states."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import tensorflow as tf
 
@@ -42,10 +43,12 @@ def test_it_is_the_same_in_any_units():
 
 
 @pytest.mark.slow
-def test_the_default_agent_finds_a_reward_that_it_misses_without(tmp_path):
-    def best(name, bindings):
-        options = {"env": "DeepSea-14", "steps": 24_000, "root_dir": tmp_path / name}
+def test_the_default_agent_reaches_mountain_cars_flag_which_it_misses_without(tmp_path):
+    def flags_reached(name, bindings):
+        bindings |= {"Evaluation.episodes": 1, "Experiment.planned_steps": 120_000}
+        options = {"env": "MountainCar-v0", "steps": 40_000, "root_dir": tmp_path / name}
         pe_agents.train("default.gin", bindings, quiet=True, **options)
-        return pe_agents.evaluate(tmp_path / name, episodes=2)["agent"]["return"].mean()
+        return (pd.read_csv(tmp_path / name / "episodes.csv")["length"] < 200).sum()
 
-    assert best("without", {"ensemble_dqn.novelty_bonus": 0}) < 0.5 < best("with", {})
+    without = flags_reached("without", {"ensemble_dqn.novelty_bonus": 0})
+    assert flags_reached("with", {}) > without + 10
