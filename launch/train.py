@@ -11,7 +11,7 @@ import pe_agents
 from launch import cli
 from launch.outcome import print_outcome
 
-GIN_FILES = flags.DEFINE_multi_string("gin_file", [], "Later ones win. Default: default.gin.")
+GIN_FILES = flags.DEFINE_multi_string("gin_file", [], "Later ones win. Default: what suits --env.")
 GIN_PARAMS = flags.DEFINE_multi_string("gin_param", [], "A binding that overrides the files.")
 ROOT_DIR = flags.DEFINE_string("root_dir", None, "The run folder. Default: one under runs/.")
 SEED = flags.DEFINE_integer("seed", None, "Overrides the config's seed.")

@@ -20,6 +20,7 @@ from networks.lookup import lookup_network
 from networks.multi_head import multi_head_network
 from networks.quantiles import quantile_network
 from networks.sets.general import set_network
+from networks.sets.pairs import PairPooling, Pairs
 from networks.sets.paper import (
     attention_network,
     individual_network,
@@ -36,6 +37,8 @@ __all__ = [
     "HeadDense",
     "Individual",
     "IndividualPooling",
+    "PairPooling",
+    "Pairs",
     "Pooling",
     "ScaleByBounds",
     "ScaleGradient",

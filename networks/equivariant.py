@@ -21,20 +21,20 @@ def _fill_padding(x: tf.Tensor, mask: tf.Tensor | None, value: float) -> tf.Tens
     return tf.where(tf.cast(mask, tf.bool)[..., None], x, tf.constant(value, x.dtype))
 
 
-def _sum(x: tf.Tensor, mask: tf.Tensor | None) -> tf.Tensor:
+def _sum(x: tf.Tensor, mask: tf.Tensor | None, axis: int) -> tf.Tensor:
     if mask is not None and mask.dtype != tf.bool:
         x *= tf.cast(mask, x.dtype)[..., None]
-    return tf.reduce_sum(_fill_padding(x, mask, 0), axis=-2, keepdims=True)
+    return tf.reduce_sum(_fill_padding(x, mask, 0), axis, keepdims=True)
 
 
-def _mean(x: tf.Tensor, mask: tf.Tensor | None) -> tf.Tensor:
-    size = _sum(tf.ones_like(x[..., :1]), mask)
-    return _sum(x, mask) / tf.where(size > 0, size, tf.ones_like(size))
+def _mean(x: tf.Tensor, mask: tf.Tensor | None, axis: int) -> tf.Tensor:
+    size = _sum(tf.ones_like(x[..., :1]), mask, axis)
+    return _sum(x, mask, axis) / tf.where(size > 0, size, tf.ones_like(size))
 
 
-def _max(x: tf.Tensor, mask: tf.Tensor | None) -> tf.Tensor:
+def _max(x: tf.Tensor, mask: tf.Tensor | None, axis: int) -> tf.Tensor:
     lowest = x.dtype.min
-    largest = tf.reduce_max(_fill_padding(x, mask, lowest), axis=-2, keepdims=True)
+    largest = tf.reduce_max(_fill_padding(x, mask, lowest), axis, keepdims=True)
     return tf.where(largest > lowest, largest, tf.zeros_like(largest))  # An empty set.
 
 
@@ -48,9 +48,9 @@ def poolings(pooling: str | Sequence[str]) -> tuple[str, ...]:
     return names
 
 
-def pool(name: str, x: tf.Tensor, mask: tf.Tensor | None) -> tf.Tensor:
+def pool(name: str, x: tf.Tensor, mask: tf.Tensor | None, axis: int = -2) -> tf.Tensor:
     """`[batch, elements, features] -> [batch, 1, features]`, without the padding."""
-    return _POOLINGS[name](x, mask)
+    return _POOLINGS[name](x, mask, axis)
 
 
 @serializable

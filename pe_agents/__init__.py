@@ -10,11 +10,12 @@ from pe_agents.api import act, dry_run, evaluate, export, load, report, sweep, t
 from pe_agents.errors import ConfigError, Error, Interrupted, RunError
 from pe_agents.front_end.learning import learn
 from pe_agents.front_end.run import Run
-from pe_agents.front_end.settings import DQN, QLambda
+from pe_agents.front_end.settings import DQN, PPO, QLambda
 from pe_agents.version import __version__ as __version__
 
 __all__ = [
     "DQN",
+    "PPO",
     "ConfigError",
     "Error",
     "Interrupted",

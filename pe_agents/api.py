@@ -3,6 +3,7 @@
 Those that build an agent set gin's global configuration aside for the length of the call.
 """
 
+import dataclasses
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from pe_agents import registry, sweeps
 from pe_agents.annotations import Amount, Port, require
 from pe_agents.callbacks import Callback
+from pe_agents.config import gin_text
 from pe_agents.config.request import PathLike, Request, as_strings
 from pe_agents.errors import ConfigError
 from pe_agents.runtime import terminal
@@ -47,7 +49,7 @@ def train(
 
     Args:
         gin_files: Looked up in the working folder, then among the shipped files. With an `env`
-            and no file, it is `default.gin`.
+            and no file, it is `default.gin`, or `ppo/gym.gin` for several choices at once.
         gin_params: Bindings that override the files: lines of gin, or a dict from gin names to
             values, which may be Python objects or references such as "@Adam".
         root_dir: By default a folder under `runs/`, named after the other arguments.
@@ -88,6 +90,8 @@ def train(
         registry.load()
         from pe_agents.training import session
 
+        if not gin_files:
+            request = _with_default_config(request, quiet)
         return session.train(request, None if root_dir is None else Path(root_dir), quiet)
 
 
@@ -143,7 +147,7 @@ def dry_run(
     registry.load()
     from pe_agents.training import preview
 
-    return preview.describe(request)
+    return preview.describe(request if gin_files else _with_default_config(request, quiet=True))
 
 
 def evaluate(
@@ -183,8 +187,9 @@ def load(policy: PathLike, *, best: bool = False) -> "Policy":
     """A finished run, a SavedModel of `export`'s or a name in the zoo, ready to play.
 
     `policy(observation)` is the environment's own action. A policy that trained with masks
-    needs `policy(observation, action_mask)`. `policy.q_values` takes the same, and both also take
-    a batch. `best` takes the weights that evaluated best in training.
+    needs `policy(observation, action_mask)`. `policy.q_values`, or under PPO `policy.logits`, takes
+    the same, and all also take a batch.
+    `best` takes the weights that evaluated best in training.
     """
     from pe_agents.exports.serving import Policy
 
@@ -289,6 +294,25 @@ def report(
     paths = [Path(path) for path in as_strings(runs)]
     theirs = None if published is None else Path(published)
     return reports.write(paths, Path(output), metric, levels if baselines else None, theirs)
+
+
+def default_config(bindings: Sequence[str], quiet: bool) -> str:
+    """The one that suits the environment that `bindings` name. It says which."""
+    from pe_agents.config import default_agent
+
+    if gin_text.bound_values((), bindings).keys() & {
+        "Experiment.agent",
+        "Experiment.remote_actors",
+    }:
+        return gin_text.DEFAULT
+    with terminal.quietly(quiet):
+        config, notice = default_agent.choose(bindings)
+    terminal.printer(quiet)(notice)
+    return config
+
+
+def _with_default_config(request: Request, quiet: bool) -> Request:
+    return dataclasses.replace(request, gin_files=(default_config(request.bindings, quiet),))
 
 
 def _as_text(bindings: Bindings) -> str | Sequence[str]:

@@ -1,6 +1,7 @@
 """Sizes that are refused before any memory is taken. `docs/guides/runs.md` lists them."""
 
-ACTIONS = 100_000
+ACTIONS = 100_000  # Or, of several choices at once, all their options together.
+JOINT_ACTIONS = 4_096  # The combinations of several choices, for a Q-learner.
 CATEGORIES = 1_000_000  # Of a Discrete or MultiDiscrete observation.
 PARALLEL_ENVS = 65_536
 HOSTED_ENVS = 4_096  # Gymnasium's and Atari's, each of which is an object or a process.

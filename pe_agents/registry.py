@@ -11,6 +11,7 @@ from pe_agents.runtime import libraries
 # These give their own parts gin names.
 _MODULES = (
     "agents",
+    "agents.ppo",
     "agents.q_lambda",
     "agents.stock_dqn",
     "config.schedules",

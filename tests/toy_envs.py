@@ -122,6 +122,70 @@ class Forbidding(gymnasium.Env):
         return observation, float(action - 10), False, False, info
 
 
+class Echo(gymnasium.Env):
+    """Each element shows an option, and pays for choosing it. Option 0 may be forbidden."""
+
+    def __init__(self, space="MultiDiscrete([2, 3], start=[5, -1])", masked=False):
+        self.action_space = eval(space, vars(spaces))
+        self.sizes = np.ravel(
+            getattr(self.action_space, "nvec", np.full(self.action_space.shape, 2))
+        )
+        self.first = np.ravel(getattr(self.action_space, "start", 0))
+        self.observation_space = spaces.Box(0, 9, [len(self.sizes), 1])
+        if masked:
+            self.action_masks = lambda: np.concatenate(self.masks)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cues = self.np_random.integers(self.sizes)
+        forbids = (self.cues > 0) & hasattr(self, "action_masks")
+        self.masks = [np.arange(n) >= x for n, x in zip(self.sizes, forbids, strict=True)]
+        return np.float32(self.cues[:, None]), {}
+
+    def step(self, action):
+        assert self.action_space.contains(action), action
+        options = np.ravel(action) - self.first
+        assert all(mask[x] for mask, x in zip(self.masks, options, strict=True)), "forbidden"
+        return np.float32(self.cues[:, None]), float(np.mean(options == self.cues)), True, False, {}
+
+
+class NearestPair(gymnasium.Env):
+    """Pays minus the distance of the chosen pair, or -1 for the last action, which is none."""
+
+    def __init__(self, first=3, second=2):
+        self.observation_space = spaces.Dict(
+            jobs=spaces.Box(0, 1, [first, 2]),
+            jobs_mask=spaces.MultiBinary(first),
+            crews=spaces.Box(0, 1, [second, 1]),
+            distances=spaces.Box(0, 1, [first, second]),
+        )
+        self.action_space = spaces.Discrete(first * second + 1)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.seen = {k: self.np_random.random(x.shape) for k, x in self.observation_space.items()}
+        self.seen["jobs_mask"] = np.int8(self.seen["jobs_mask"] < 0.8)
+        return self.seen, {}
+
+    def step(self, action):
+        return self.seen, -np.append(self.seen["distances"], 1)[action], True, False, {}
+
+
+class Lottery(gymnasium.Env):
+    """Shows what its seed has drawn. Action 1 ends it, and pays that."""
+
+    observation_space = spaces.Box(0, 1, [1])
+    action_space = spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.prize = self.np_random.random(1, np.float32)
+        return self.prize, {"action_mask": [self.prize[0] < 0.8, True]}
+
+    def step(self, action):
+        return self.prize, action * self.prize[0], action == 1, False, {"action_mask": [1, 1]}
+
+
 class Talkative(Match):
     """Its cue is the second of two dice, deep inside a nested observation."""
 
@@ -232,5 +296,5 @@ gymnasium.register("Counter-v0", Counter, max_episode_steps=3)
 gymnasium.register("Endless-v0", Counter)
 gymnasium.register("Forbidding-v0", Forbidding, max_episode_steps=3)
 _FAULTY = (InPlace, Breaks, OldApi, Scripted, Unruly, Mishap, FarOff)
-for _env in (Talkative, Match, DictMatch, PickLargest, *_FAULTY):
+for _env in (Talkative, Match, DictMatch, PickLargest, Echo, NearestPair, Lottery, *_FAULTY):
     gymnasium.register(f"{_env.__name__}-v0", _env)

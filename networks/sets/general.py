@@ -1,5 +1,6 @@
 """A Q-network for any observation made of sets and context."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 
@@ -11,7 +12,17 @@ from networks.base import chain, dense, hidden_layers, normalized
 from networks.encodings import FourierFeatures, ScaleByBounds
 from networks.equivariant import AttentionBlock, Individual, IndividualPooling
 from networks.heads import ScaleGradient, separate_heads
-from networks.sets.layers import ElementActions, ElementCounts, Summary, Union
+from networks.sets.entries import sort_entries
+from networks.sets.layers import (
+    ElementActions,
+    ElementChoices,
+    ElementCounts,
+    FeatureAxis,
+    Member,
+    Summary,
+    Union,
+)
+from networks.sets.pairs import Gaps, PairCounts, PairPooling, Pairs, PairsAsSet
 from networks.standardization import Standardize
 from networks.torsos import (
     UNBOUNDED,
@@ -23,20 +34,20 @@ from networks.torsos import (
     one_hots,
 )
 
-_COUNT_SUFFIXES = ("_mask", "_count")
-
 
 def set_network(
     observation_spec: tf.TensorSpec | Mapping[str, tf.TensorSpec],
     num_actions: int,
     num_heads: int = 1,
     *,
-    choose_from: str | None = None,
+    choose_from: str | Sequence[str] | None = None,
+    choose_for: str | None = None,
     sets: Sequence[str] | None = None,
     padding_value: float | None = None,
     frequencies: int = 0,
     units: int = 64,
     blocks: Sequence[str] = ("pooling",),
+    pair_blocks: int = 2,
     pooling: str | Sequence[str] = ("mean", "max"),
     sum_scale: float = 1.0,
     attention_heads: int = 2,
@@ -53,43 +64,53 @@ def set_network(
     Args:
         choose_from: The set whose elements are the first actions; a lone array is called
             "observation". Further actions belong to no element. With None, no action does.
-        sets: By default `choose_from`, and every entry of rank 2 that is no image.
+            With two sets, the first actions are their pairs, row by row, and an entry of shape
+            (first, second) or (first, second, features) holds the pairs' own features.
+        choose_for: The set whose elements each make one of an action's choices, under PPO.
+        sets: By default those two settings', and every other entry of rank 2 that is no image.
         padding_value: An element whose features all equal it is padding too.
         frequencies: Above 0, every number also gets this many `FourierFeatures`.
         blocks: Each is "individual", "pooling" or "attention".
+        pair_blocks: The layers in which each pair learns of the others in its row and column.
         sum_scale: Multiplies "sum" pooling. Learning is steadiest near 1 / a usual set's size.
         square_images: As for `cnn_torso`, which reads an image in the context.
     """
     is_dict = isinstance(observation_spec, Mapping)
     specs = dict(observation_spec) if is_dict else {"observation": observation_spec}
-    count_names = _count_names(specs, _set_names(specs, choose_from, sets))
-    varying = {*count_names, *count_names.values()}
-    inputs = {
-        name: keras.Input(
-            [None, *spec.shape[1:]] if name in varying else spec.shape, dtype=spec.dtype
-        )
-        for name, spec in specs.items()
-    }
+    chosen = _chosen_sets(choose_from, choose_for)
+    entries = sort_entries(specs, chosen, sets)
+    inputs = {}
+    for name, spec in specs.items():
+        free = entries.free_axes(name)
+        inputs[name] = keras.Input([None] * free + list(spec.shape[free:]), dtype=spec.dtype)
     context = [
-        _context(inputs[n], specs[n], frequencies, square_images) for n in specs if n not in varying
+        _context(inputs[name], spec, frequencies, square_images)
+        for name, spec in specs.items()
+        if not entries.free_axes(name)
     ]
     context = [keras.layers.Concatenate()(context)] if len(context) > 1 else context
 
-    members = []
-    for name, count_name in count_names.items():
-        rows = inputs[name]
-        if specs[name].shape.rank == 1:
-            rows = keras.layers.Reshape([-1, 1], autocast=False)(rows)
+    def activated(x: tf.Tensor) -> tf.Tensor:
+        return chain(x, normalized("relu") if layer_norm else [keras.layers.ReLU()])
+
+    members, counts, numbers = [], {}, {}
+    for name, count_name in entries.sets.items():
+        rows = _rows(inputs[name], axes=1)
         count = ElementCounts(padding_value, sum_scale, dtype="float32")
-        counts = count(rows, counts=count_name and inputs[count_name])
-        x = dense(units)(_numbers(rows, specs[name], frequencies, counts))
+        counts[name] = count(rows, counts=count_name and inputs[count_name])
+        numbers[name] = _numbers(rows, specs[name], frequencies, counts[name])
+        x = dense(units)(numbers[name])
         for features in context:
             shared = keras.layers.Reshape([1, units])(dense(units, use_bias=False)(features))
             x = keras.layers.Add()([x, shared])
-        x = chain(x, normalized("relu") if layer_norm else [keras.layers.ReLU()])
-        members += [x, counts]
+        members += [activated(x), counts[name]]
     torso = _blocks(blocks, units, pooling, attention_heads, layer_norm)
-    x = chain(members, [Union(), *torso, ScaleGradient(1 / num_heads)])
+    x = union = chain(members, [Union(), *torso, ScaleGradient(1 / num_heads)])
+    summaries = [Summary(pooling)(union), *context]
+
+    def member(name: str) -> list[tf.Tensor]:
+        earlier = list(counts.values())[: list(counts).index(name) + 1]
+        return [Member(autocast=False)([union, *earlier]), counts[name]]
 
     def heads(features: tf.Tensor, outputs: int, dueling: bool = False) -> tf.Tensor:
         def first_layer(*layer: int | str) -> tf.Tensor:
@@ -97,51 +118,58 @@ def set_network(
 
         return separate_heads(first_layer, num_heads, head_units, outputs, dueling, layer_norm)
 
-    summary = Summary(pooling)(x)
-    summary = keras.layers.Concatenate()([summary, *context]) if context else summary
-    if choose_from is None:
-        q_values = heads(summary, num_actions, dueling)
+    elements = math.prod(specs[name].shape[0] for name in chosen)
+    chosen_counts = members[1]
+    if len(chosen) == 2:
+        x = Pairs(units, chosen)([*member(chosen[0]), *member(chosen[1])])
+        chosen_counts = PairCounts(dtype="float32")([counts[name] for name in chosen])
+        own = [Gaps(units)([numbers[name] for name in chosen])]
+        for name in entries.pairs:
+            own.append(_numbers(_rows(inputs[name], 2), specs[name], frequencies, chosen_counts))
+        x = activated(keras.layers.Add()([x, *(dense(units, use_bias=False)(y) for y in own)]))
+        for _ in range(pair_blocks):
+            x = PairPooling(pooling)(x, mask=chosen_counts)
+        x, chosen_counts = PairsAsSet(autocast=False)([x, chosen_counts])
+        summaries.append(Summary(pooling)(x, mask=chosen_counts))
+
+    summary = keras.layers.Concatenate()(summaries) if len(summaries) > 1 else summaries[0]
+    if choose_for is not None:
+        options = heads(member(choose_for)[0], max(num_actions // elements, 1))
+        outputs = {"choices": ElementChoices(dtype="float32")([options, chosen_counts])}
+        if num_actions % elements:
+            raise ValueError(
+                f"choose_for needs PPO, and a choice of one size for each of the {elements} "
+                f"elements of {choose_for}"
+            )
+    elif not chosen:
+        outputs = heads(summary, num_actions, dueling)
+    elif (others := num_actions - elements) < 0:
+        raise ValueError(
+            f"{' × '.join(chosen)} has {elements} elements to choose from, "
+            f"but there are only {num_actions} actions"
+        )
     else:
-        others = num_actions - specs[choose_from].shape[0]
-        if others < 0:
-            raise ValueError(
-                f"{choose_from} has {specs[choose_from].shape[0]} elements to choose from, "
-                f"but there are only {num_actions} actions"
-            )
         rest = [heads(summary, dueling + others)] if dueling + others else []
-        q_values = ElementActions(dueling, dtype="float32")([heads(x, 1), members[1], *rest])
-    return keras.Model(inputs if is_dict else inputs["observation"], q_values, name="set_network")
+        outputs = ElementActions(dueling, dtype="float32")([heads(x, 1), chosen_counts, *rest])
+    return keras.Model(inputs if is_dict else inputs["observation"], outputs, name="set_network")
 
 
-def _set_names(
-    specs: Mapping[str, tf.TensorSpec], choose_from: str | None, sets: Sequence[str] | None
-) -> list[str]:
-    """With `choose_from` first."""
-    shapes = {name: tuple(spec.shape) for name, spec in specs.items()}
-    if sets is None:
-        sets = [name for name, spec in specs.items() if spec.shape.rank == 2 and not is_image(spec)]
-    elif isinstance(sets, str):
-        raise ValueError(f"sets must be a list, such as [{sets!r}]")
-    names = list(dict.fromkeys([*([] if choose_from is None else [choose_from]), *sets]))
-    for name in names:
-        if len(shapes.get(name, ())) not in (1, 2):
-            raise ValueError(f"{name!r} is no entry of shape (elements, features) among {shapes}")
-    if not names:
-        raise ValueError(f"there is no entry of shape (elements, features) among {shapes}")
-    return names
+def _chosen_sets(choose_from: str | Sequence[str] | None, choose_for: str | None) -> list[str]:
+    if choose_from is None:
+        return [] if choose_for is None else [choose_for]
+    if choose_for is not None:
+        raise ValueError("set either choose_from or choose_for, and not both")
+    chosen = [choose_from] if isinstance(choose_from, str) else list(choose_from)
+    if len(chosen) not in (1, 2):
+        raise ValueError(f"choose_from takes one set or two, not {choose_from!r}")
+    return chosen
 
 
-def _count_names(specs: Mapping[str, tf.TensorSpec], sets: Sequence[str]) -> dict[str, str | None]:
-    """For each set, the entry that counts its elements, if it has one."""
-    found = {name: [name + s for s in _COUNT_SUFFIXES if name + s in specs] for name in sets}
-    for name, entries in found.items():
-        size = specs[name].shape[0]
-        if len(entries) > 1 or any(specs[entry].shape != [size] for entry in entries):
-            raise ValueError(
-                f"{' or '.join(entries)} would mark {name}'s padding, and so must be one entry "
-                f"of shape ({size},): rename it if it means something else"
-            )
-    return {name: next(iter(entries), None) for name, entries in found.items()}
+def _rows(x: tf.Tensor, axes: int) -> tf.Tensor:
+    """With an axis of features after the batch's and so many others, if it lacks one."""
+    if x.shape.rank > axes + 1:
+        return x
+    return FeatureAxis(autocast=False)(x)
 
 
 def _context(x: tf.Tensor, spec: tf.TensorSpec, frequencies: int, square_images: bool) -> tf.Tensor:
@@ -156,12 +184,12 @@ def _numbers(
     x: tf.Tensor, spec: tf.TensorSpec, frequencies: int, counts: tf.Tensor | None = None
 ) -> tf.Tensor:
     """Encodes the last axis of `x`. With `counts` it is a set, whose elements are scaled alike."""
-    axis: tuple[int, ...] = () if counts is None else (0,)
+    axis = () if counts is None else tuple(range(counts.shape.rank - 1))
     low, high = (np.broadcast_to(bound, spec.shape) for bound in bounds(spec))
     low, high = np.ravel(low.min(axis)), np.ravel(high.max(axis))
     if is_categorical(spec):
         categories = one_hots(x, low, high)
-        return keras.layers.Reshape([-1, np.prod(categories.shape[2:])])(categories)
+        return FeatureAxis(merged=2)(categories)
     if is_standardized(spec):
         x = Standardize()(x, mask=counts)
     else:

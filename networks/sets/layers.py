@@ -62,6 +62,20 @@ def set_input(
 
 
 @serializable
+class FeatureAxis(keras.layers.Layer):
+    """Makes one axis of the last `merged`, which may be none. The others may have any size."""
+
+    def __init__(self, merged: int = 0, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.merged = merged
+
+    def call(self, inputs: tf.Tensor) -> tf.Tensor:
+        kept = inputs.shape.rank - self.merged
+        sizes = tf.unstack(tf.shape(inputs))[:kept]
+        return tf.reshape(inputs, [*sizes, inputs.shape[kept:].num_elements()])
+
+
+@serializable
 class ElementCounts(keras.layers.Layer):
     """A set, and any counts that come with it -> `[batch, elements]`, which is 0 on padding."""
 
@@ -90,6 +104,15 @@ class Union(keras.layers.Layer):
 
     def compute_mask(self, inputs: Sequence[tf.Tensor], mask: Any = None) -> tf.Tensor:
         return tf.concat(inputs[1::2], axis=1)
+
+
+@serializable
+class Member(keras.layers.Layer):
+    """`[a union, the counts of its sets up to the wanted one]` -> that set's elements."""
+
+    def call(self, inputs: Sequence[tf.Tensor]) -> tf.Tensor:
+        *earlier, size = (tf.shape(counts)[1] for counts in inputs[1:])
+        return inputs[0][:, sum(earlier) : sum(earlier) + size]
 
 
 @serializable
@@ -132,3 +155,15 @@ class ElementActions(keras.layers.Layer):
             mean = pool("mean", tf.transpose(q_values, [0, 2, 1]), exists)
             q_values += rest[0][..., :1] - tf.transpose(mean, [0, 2, 1])
         return mask_actions(q_values, exists)
+
+
+@serializable
+class ElementChoices(keras.layers.Layer):
+    """`[[batch, elements, heads, options], the set's counts]` -> each element's own options.
+
+    They are `[batch, heads, elements, options]`, and `-inf` for padding.
+    """
+
+    def call(self, inputs: Sequence[tf.Tensor]) -> tf.Tensor:
+        by_head = tf.transpose(inputs[0], [0, 2, 1, 3])
+        return tf.where(inputs[1][:, None, :, None] > 0, by_head, float("-inf"))

@@ -70,6 +70,7 @@ class Algorithm(abc.ABC):
         statistic_names: The keys of what `update` returns.
         is_traceable: Whether `observe` and `update` are TensorFlow alone, on one device, so
             that any run may compile them together with acting.
+        group_size: Above 1, so many of its episodes share each seed: see `play_in_groups`.
         unread_settings: Gin parameters that mean nothing to it. A user's binding of one is refused.
     """
 
@@ -78,6 +79,7 @@ class Algorithm(abc.ABC):
     replay: Replay | None = None
     statistic_names: Sequence[str] = ("loss",)
     is_traceable: bool = False
+    group_size: int = 1
     unread_settings: Sequence[str] = ()
 
     @abc.abstractmethod

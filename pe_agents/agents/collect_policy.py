@@ -56,7 +56,7 @@ class CollectPolicy(ExploringPolicy):
             tensor_spec.BoundedTensorSpec([], tf.int64, 0, self._num_heads - 1, "acting_head")
         )
         if isinstance(rule, StatefulRule):
-            own = rule.state_spec(self._num_heads, int(action_spec.maximum) + 1)
+            own = rule.state_spec(self._num_heads, q_network.joint.count)
             state_spec = state_spec._replace(rule=own)
         if exploration.max_repeats > 1:
             repetition = Repetition(*[tf.TensorSpec([], tf.int64)] * 2)
@@ -115,6 +115,7 @@ class CollectPolicy(ExploringPolicy):
         if isinstance(self.info_spec, Marked):
             is_usual = tf.reduce_any(tied & is_chosen(action, tied), axis=-1)
             mask, reward = Marked(mask, ~is_usual | (time_step.reward != reward)), time_step.reward
+        action = self.q_network.joint.action(action)
         return PolicyStep(action, ActorState(head, own, repetition, reward), mask)
 
     def _explore_in_runs(

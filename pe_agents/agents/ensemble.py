@@ -115,6 +115,7 @@ class EnsembleAgent(tf_agent.TFAgent):
     ) -> tuple[Statistics, tf.Tensor]:
         """One optimiser step. Gives all that a run logs, and each transition's mean |TD error|."""
         online, target = self.q_network.model, self.target_network.model
+        transition = self._for_backup(transition)
         with tf.GradientTape() as tape:
             losses = self._backup(transition, online, target, self._rules.target)
             statistics, td_errors = self._summed(losses, transition, weights)
@@ -125,15 +126,20 @@ class EnsembleAgent(tf_agent.TFAgent):
             xla.move_if(is_due, target.weights, online.weights, self._tau)
         return {**statistics, "gradient_norm": gradient_norm}, td_errors
 
+    def _for_backup(self, transition: Transition) -> Transition:
+        """Its action is one number and its info the heads' mask, whatever the replay has held."""
+        step = transition.action_step
+        if isinstance(step.info, Marked):
+            transition = transition._replace(action_step=step._replace(info=step.info.info))
+        return self.q_network.joint.numbered(transition)
+
     def _summed(
         self, losses: Losses, transition: Transition, weights: tf.Tensor | None
     ) -> tuple[Statistics, tf.Tensor]:
         """Over the heads that learn from each transition, and over the batch."""
         self.collect_policy.watch(self._rules.target, losses.next_q, losses.next_actions)
         # In a Trajectory, the step from one episode to the next is no transition.
-        info = transition.action_step.info
-        learns = info.info if isinstance(info, Marked) else info
-        learns &= ~transition.time_step.is_last()[:, None]
+        learns = transition.action_step.info & ~transition.time_step.is_last()[:, None]
         per_example = tf.reduce_sum(tf.where(learns, losses.per_head, 0), axis=1)
         if weights is not None:
             per_example *= weights
@@ -161,7 +167,7 @@ class EnsembleAgent(tf_agent.TFAgent):
     def _loss(
         self, experience: types.NestedTensor, weights: tf.Tensor | None, training: bool = False
     ) -> tf_agent.LossInfo:
-        transition = self._as_transition(experience)
+        transition = self._for_backup(self._as_transition(experience))
         networks = self.q_network.model, self.target_network.model
         losses = self._backup(transition, *networks, self._rules.target)
         statistics, _ = self._summed(losses, transition, weights)

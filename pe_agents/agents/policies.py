@@ -5,6 +5,8 @@ import dataclasses
 from typing import Any
 
 import gin
+import keras
+import numpy as np
 import tensorflow as tf
 import tensorflow_probability as tfp
 from tf_agents.policies import tf_policy
@@ -21,7 +23,6 @@ from pe_agents.runs.folder import MASKED_SIGNATURE
 from pe_agents.runtime import clock, seeds
 
 Signatures = dict[str, tf.types.experimental.ConcreteFunction]
-_NO_EXTREMES = [tf.int64.min] * 2
 
 
 @gin.configurable(module="pe_agents")
@@ -99,12 +100,12 @@ class SeededPolicy(tf_policy.TFPolicy):
 class ExportablePolicy(SeededPolicy):
     """A policy that can be scored, and saved as a SavedModel."""
 
-    def only_action(self) -> int | None:
+    def only_action(self) -> int | list | None:
         """The one that it has chosen in every state since `reseed`, though it had others."""
         return None
 
     @abc.abstractmethod
-    def signatures(self, first_action: int) -> Signatures:
+    def signatures(self, first_action: Any) -> Signatures:
         """What an export serves. The environment calls its action 0 `first_action`."""
 
 
@@ -141,41 +142,30 @@ class ExploringPolicy(SeededPolicy):
         return {"env_steps": self.env_steps, "policy_rng": self.rng}
 
 
-class EvaluationPolicy(ExportablePolicy):
-    """Plays the action that `rule` gives the first head; by default, the heads' vote."""
+class NetworkPolicy(ExportablePolicy):
+    """Plays by one Keras model, and is exported for whatever shapes that takes."""
 
     def __init__(
-        self,
-        time_step_spec: TimeStep,
-        action_spec: types.TensorSpec,
-        q_network: QNetwork,
-        rule: Rule = vote_actions,
-        epsilon: float = 0.0,
-        seed: int = 0,
+        self, time_step_spec: TimeStep, action_spec: types.TensorSpec, model: keras.Model, seed: int
     ) -> None:
         super().__init__(time_step_spec, action_spec, seed)
-        self.q_network = q_network
-        self.rule = rule
-        self._epsilon = epsilon
+        self._model = model
         # The highest action chosen, and minus the lowest.
-        self._extremes = tf.Variable(_NO_EXTREMES, dtype=tf.int64, trainable=False)
+        self._no_extremes = np.full([2, *action_spec.shape], tf.int64.min)
+        self._extremes = tf.Variable(self._no_extremes, trainable=False)
 
     def reseed(self, seed: int) -> None:
         super().reseed(seed)
-        self._extremes.assign(_NO_EXTREMES)
+        self._extremes.assign(self._no_extremes)
 
-    def only_action(self) -> int | None:
-        highest, minus_lowest = self._extremes.numpy().tolist()
-        return highest if highest == -minus_lowest and self.action_spec.maximum else None
+    def only_action(self) -> int | list | None:
+        highest, minus_lowest = self._extremes.numpy()
+        is_alone = highest.min() >= 0 and np.array_equal(highest, -minus_lowest)
+        return highest.tolist() if is_alone and np.any(self.action_spec.maximum) else None
 
-    def decide(self, observation: types.NestedTensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """The action `[batch]`, free of any randomness, and the Q-values behind it."""
-        q_values = self.q_network.model(observation)
-        return self.rule(q_values, q_values)[:, 0], q_values
-
-    def signatures(self, first_action: int) -> Signatures:
+    def signatures(self, first_action: int | np.ndarray) -> Signatures:
         """For whatever shapes the Keras model takes. Under masks, each signature needs one."""
-        inputs = self.q_network.model.input
+        inputs = self._model.input
         seen, mask = inputs if isinstance(inputs, Masked) else (inputs, None)
         is_dict = isinstance(seen, dict)
 
@@ -184,10 +174,8 @@ class EvaluationPolicy(ExportablePolicy):
             def serve(**named: tf.Tensor) -> dict[str, tf.Tensor]:
                 playable = [tf.cast(named.pop(name), inputs.action_mask.dtype) for name in masks]
                 observation = named if is_dict else named["observation"]
-                action, q_values = self.decide(
-                    Masked(observation, *playable) if masks else observation
-                )
-                return {"action": action + first_action, "q_values": q_values}
+                outputs = self._outputs(Masked(observation, *playable) if masks else observation)
+                return outputs | {"action": outputs["action"] + first_action}
 
             named = {**(seen if is_dict else {"observation": seen}), **masks}
             return serve.get_concrete_function(
@@ -201,20 +189,55 @@ class EvaluationPolicy(ExportablePolicy):
         main = signature({own_entry: mask}) if own_entry else plain
         return {"serving_default": main, MASKED_SIGNATURE: plain}
 
-    def _action(self, time_step: TimeStep, policy_state: Any, seed: Any = None) -> PolicyStep:
-        action, q_values = self.decide(time_step.observation)
-        self.watch(self.rule, q_values[:, :1], action[:, None])
+    @abc.abstractmethod
+    def _outputs(self, observation: types.NestedTensor) -> dict[str, tf.Tensor]:
+        """The "action", free of any randomness, and the values behind it."""
+
+    def _note(self, action: tf.Tensor) -> None:
+        """For `only_action`."""
         extremes = tf.reduce_max(tf.cast(tf.stack([action, -action]), tf.int64), axis=1)
         self._extremes.assign(tf.maximum(self._extremes, extremes))
-        if tf.is_tensor(self._epsilon) or self._epsilon:
-            action = self._explore(q_values, is_chosen(action, q_values), self._epsilon)
-        action = tf.cast(action, self.action_spec.dtype)
-        return PolicyStep(action, policy_state)
 
     def _distribution(self, time_step: TimeStep, policy_state: Any) -> PolicyStep:
         """Without ε. TF-Agents' `GreedyPolicy` and its triggers ask for it."""
-        action, _ = self.decide(time_step.observation)
+        action = self._outputs(time_step.observation)["action"]
         return PolicyStep(tfp.distributions.Deterministic(action), policy_state)
+
+
+class EvaluationPolicy(NetworkPolicy):
+    """Plays the action that `rule` gives the first head; by default, the heads' vote."""
+
+    def __init__(
+        self,
+        time_step_spec: TimeStep,
+        action_spec: types.TensorSpec,
+        q_network: QNetwork,
+        rule: Rule = vote_actions,
+        epsilon: float = 0.0,
+        seed: int = 0,
+    ) -> None:
+        super().__init__(time_step_spec, action_spec, q_network.model, seed)
+        self.q_network = q_network
+        self.rule = rule
+        self._epsilon = epsilon
+
+    def decide(self, observation: types.NestedTensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """The action's number `[batch]`, free of any randomness, and the Q-values behind it."""
+        q_values = self.q_network.model(observation)
+        return self.rule(q_values, q_values)[:, 0], q_values
+
+    def _outputs(self, observation: types.NestedTensor) -> dict[str, tf.Tensor]:
+        number, q_values = self.decide(observation)
+        return {"action": self.q_network.joint.action(number), "q_values": q_values}
+
+    def _action(self, time_step: TimeStep, policy_state: Any, seed: Any = None) -> PolicyStep:
+        number, q_values = self.decide(time_step.observation)
+        self.watch(self.rule, q_values[:, :1], number[:, None])
+        self._note(self.q_network.joint.action(number))
+        if tf.is_tensor(self._epsilon) or self._epsilon:
+            number = self._explore(q_values, is_chosen(number, q_values), self._epsilon)
+        action = self.q_network.joint.action(tf.cast(number, self.action_spec.dtype))
+        return PolicyStep(action, policy_state)
 
 
 class EpsilonGreedyPolicy(ExploringPolicy):
@@ -237,4 +260,4 @@ class EpsilonGreedyPolicy(ExploringPolicy):
         is_best = means == tf.reduce_max(means, axis=-1, keepdims=True)
         action = self._explore(q_values, is_best, self.epsilon())
         self.env_steps.assign_add(tf.size(action, tf.int64))
-        return PolicyStep(action, policy_state)
+        return PolicyStep(self.q_network.joint.action(action), policy_state)

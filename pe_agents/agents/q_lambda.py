@@ -11,9 +11,8 @@ from pe_agents.agents.algorithm import Algorithm, Setup, State, Statistics
 from pe_agents.agents.policies import EpsilonGreedyPolicy, EvaluationPolicy
 from pe_agents.agents.q_lambda_agent import ElementwiseLoss, QLambdaAgent
 from pe_agents.agents.q_network import QNetwork
-from pe_agents.agents.rollout_buffer import RolloutBuffer
+from pe_agents.agents.rollout_buffer import RolloutBuffer, require_whole_rollouts
 from pe_agents.annotations import Count, Share
-from pe_agents.envs.spaces import require_batch
 from pe_agents.errors import ConfigError
 from pe_agents.rules import greedy_actions
 from pe_agents.runtime.programs import Program
@@ -46,7 +45,7 @@ class QLambda(Algorithm):
         lambda_: Share = 0.65,
         td_loss: ElementwiseLoss = common.element_wise_squared_loss,
     ) -> None:
-        _require_whole_rollouts(setup)
+        require_whole_rollouts("q_lambda", setup)
         if setup.backup is not None:
             raise ConfigError("q_lambda has a backup of its own: bind Experiment.backup=None")
         self.setup, self._gamma = setup, gamma
@@ -105,15 +104,3 @@ class QLambda(Algorithm):
             "rollout": self._rollout.variables,
             **self.collect_policy.named_state(),
         }
-
-
-def _require_whole_rollouts(setup: Setup) -> None:
-    steps = setup.update_every_steps
-    parts = {"Experiment.num_envs": setup.num_envs, "Schedule.batch_size": setup.batch_size}
-    for name, part in parts.items():
-        if steps % part:
-            raise ConfigError(
-                f"q_lambda learns from rollouts of Schedule.update_every_steps ({steps}), "
-                f"which must be a multiple of {name} ({part})"
-            )
-    require_batch("Schedule.update_every_steps", steps, setup.time_step_spec.observation)

@@ -12,6 +12,7 @@ from pe_agents.agents.algorithm import Statistics
 from pe_agents.agents.optimization import Optimizer, fused_step, update_counter
 from pe_agents.agents.policies import EpsilonGreedyPolicy, EvaluationPolicy, Exploration
 from pe_agents.agents.q_network import QNetwork
+from pe_agents.agents.rollout_buffer import merge_time
 from pe_agents.annotations import Count, Share, checked
 from pe_agents.errors import ConfigError
 from pe_agents.rules import greedy_actions, lambda_returns
@@ -96,8 +97,8 @@ class QLambdaAgent(tf_agent.TFAgent):
 
     def _examples(self, steps: Transition, weights: tf.Tensor | None) -> tuple:
         """Each step's observation, action, return and weight along one axis, and the next Q."""
-        time_step, policy_step, outcome = steps
-        next_q = self.q_network.model(tf.nest.map_structure(_merge_time, outcome.observation))
+        time_step, policy_step, outcome = self.q_network.joint.numbered(steps)
+        next_q = self.q_network.model(merge_time(outcome.observation))
         next_values = tf.reshape(tf.reduce_max(next_q[:, 0], axis=-1), tf.shape(outcome.reward))
         returns = lambda_returns(
             outcome.reward,
@@ -111,7 +112,7 @@ class QLambdaAgent(tf_agent.TFAgent):
         if weights is not None:
             counts *= tf.reshape(weights, [tf.shape(counts)[0], -1])
         examples = (time_step.observation, policy_step.action, returns, counts)
-        return tf.nest.map_structure(_merge_time, examples), next_q
+        return merge_time(examples), next_q
 
     def _regression_loss(
         self,
@@ -130,7 +131,3 @@ class QLambdaAgent(tf_agent.TFAgent):
         count = tf.maximum(size // self._batch_size, 1)
         order = tf.argsort(self.rng.uniform([self._epochs, size]), stable=True)
         return tf.reshape(order[:, : size - size % count], [self._epochs * count, size // count])
-
-
-def _merge_time(x: tf.Tensor) -> tf.Tensor:
-    return tf.reshape(x, [-1, *x.shape[2:]])

@@ -14,6 +14,7 @@ from networks.ensembles import NetworkFactory
 from networks.masking import MaskActions
 from networks.quantiles import by_head
 from pe_agents import limits
+from pe_agents.agents.joint_actions import JointActions
 from pe_agents.annotations import Count, require
 from pe_agents.envs import Masked
 from pe_agents.errors import ConfigError
@@ -24,7 +25,8 @@ class QNetwork(network.Network):
 
     With `num_heads=None` it returns `[batch, actions]`, as TF-Agents' `DqnAgent` needs.
     Otherwise it returns `[batch, heads, actions]`. Of a `Masked` observation, the factory's
-    network sees only the observation, and the mask is applied to what it returns.
+    network sees only the observation, and the mask is applied to what it returns. Where an
+    action is several choices, each combination has a Q-value, in the order of `joint`.
     """
 
     def __init__(
@@ -37,11 +39,10 @@ class QNetwork(network.Network):
     ) -> None:
         super().__init__(observation_spec, name=name)
         require("num_heads", num_heads, Count | None)
-        if action_spec.shape.rank != 0 or action_spec.minimum != 0:
-            raise ConfigError(f"actions must be scalars that count from 0, not {action_spec}")
+        self.joint = JointActions(action_spec)
         self._has_head_axis = num_heads is not None
         self.num_heads = num_heads or 1
-        num_actions = int(action_spec.maximum) + 1
+        num_actions = self.joint.count
         is_masked = isinstance(observation_spec, Masked)
         seen = observation_spec.observation if is_masked else observation_spec
         if is_masked and isinstance(seen, dict) and "action_mask" in seen:
@@ -59,8 +60,11 @@ class QNetwork(network.Network):
         self.model = _q_model(built, built.input, outputs)
         if is_masked:
             q_values, dtype = outputs["q_values"], observation_spec.action_mask.dtype
-            mask = keras.Input([q_values.shape[-1]], dtype=dtype)
-            masked = {"q_values": MaskActions(dtype="float32")([q_values, mask])}
+            layout = self.joint.layout
+            mask = keras.Input(
+                [q_values.shape[-1] if layout.is_single else layout.width], dtype=dtype
+            )
+            masked = {"q_values": MaskActions(dtype="float32")([q_values, self.joint.mask(mask)])}
             self.model = _q_model(built, Masked(built.input, mask), outputs | masked)
 
     def call(
@@ -88,6 +92,8 @@ def _within_the_weight_limit() -> contextlib.AbstractContextManager:
 
 
 def _require_q_values(outputs: dict[str, tf.Tensor], shape: tf.TensorShape) -> None:
+    if "choices" in outputs:
+        raise ConfigError("choose_for values no whole action, and so needs PPO: see sets/ppo.gin")
     if (q_values := outputs.get("q_values")) is None:
         raise ConfigError(f'the network must name an output "q_values", and has {list(outputs)}')
     if not shape.is_compatible_with(q_values.shape):

@@ -49,7 +49,8 @@ class StockDQN(DQN):
         online, target = (QNetwork(specs[0].observation, specs[1], network) for _ in range(2))
         optimization.build(setup.optimizer, online.model.trainable_weights)
         self.agent = self._kind(
-            *specs,
+            setup.time_step_spec,
+            online.joint.spec,
             q_network=online,
             target_q_network=target,
             optimizer=setup.optimizer,
@@ -70,5 +71,5 @@ class StockDQN(DQN):
         self._parts = {"target_timer": self.agent._update_target}
 
     def _train(self, batch: Transition, weights: tf.Tensor | None) -> tuple[Statistics, tf.Tensor]:  # type: ignore[override]
-        loss, extra = self.agent.train(batch, weights)
+        loss, extra = self.agent.train(self.collect_policy.q_network.joint.numbered(batch), weights)
         return {"loss": loss}, extra.td_error

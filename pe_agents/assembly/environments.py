@@ -2,10 +2,9 @@
 
 import contextlib
 
-from pe_agents import envs
 from pe_agents.config import loading
 from pe_agents.config.settings import EnvironmentSource, Evaluation, Experiment
-from pe_agents.envs import Environment, TensorEnvironment
+from pe_agents.envs import Environment, TensorEnvironment, registry
 from pe_agents.envs.random_play import first_actions
 from pe_agents.errors import ConfigError, EnvironmentFault, one_line
 
@@ -67,10 +66,7 @@ class Environments:
         return "obeyed" if self._offers_masks else None
 
     def _make(self, source: EnvironmentSource, batch_size: int) -> Environment:
-        if isinstance(source, str):
-            env = envs.make(source, batch_size, self._experiment.seed)
-        else:
-            env = source(batch_size=batch_size, seed=self._experiment.seed)
+        env = registry.build(source, batch_size, self._experiment.seed)
         self._resources.callback(env.close)
         _try_one_step(env, self._experiment.action_masks)
         for statistics in env.learned_statistics():

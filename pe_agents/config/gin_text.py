@@ -15,6 +15,7 @@ from pe_agents.errors import ConfigError, one_line, suggestion
 _Include = config_parser.IncludeStatement
 SHIPPED = Path(gin_configs.__file__).resolve().parent
 DEFAULT = "gin_configs/default.gin"
+PPO = "gin_configs/ppo/gym.gin"
 
 
 class Key(NamedTuple):

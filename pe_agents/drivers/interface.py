@@ -92,11 +92,18 @@ class Driver(abc.ABC):
         sums = tf.zeros([len(self.statistic_names)])
         if self.algorithm is None:
             return sums
-        return tf.while_loop(
-            lambda left, _: left > 0,
-            lambda left, sums: (left - 1, sums + tf.stack(self._update())),
-            (count, sums),
-        )[1]
+
+        def updates() -> tf.Tensor:
+            return tf.while_loop(
+                lambda left, _: left > 0,
+                lambda left, sums: (left - 1, sums + tf.stack(self._update())),
+                (count, sums),
+            )[1]
+
+        if self.algorithm.replay is not None:
+            return updates()
+        # XLA would move the reading of a rollout out of the loop, and so into every tick.
+        return tf.cond(count > 0, updates, lambda: sums)
 
     def _update_eagerly(self, count: int) -> list[float]:
         """Likewise."""

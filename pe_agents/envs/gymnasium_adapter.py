@@ -18,11 +18,14 @@ from pe_agents import limits
 from pe_agents.annotations import Count, Range, checked
 from pe_agents.envs import global_generators, info_scores, rewards, sources, spaces
 from pe_agents.envs.checked_copy import CheckedCopy, raise_any_fault
+from pe_agents.envs.groups import episode_numbers
 from pe_agents.envs.interface import Camera, Environment, Masked, Step
 from pe_agents.envs.normalization import OBSERVATIONS, REWARDS, Normalization, PooledStatistics
 from pe_agents.envs.workers import Workers
 from pe_agents.envs.wrappers import MASK_INFO, ActionMasks, resolve
 from pe_agents.errors import ConfigError
+from pe_agents.runtime.actions import ActionLayout
+from pe_agents.runtime.seeds import derive
 
 _USUAL_MASK_KEY = "action_mask"
 # By whether the episode has ended.
@@ -41,9 +44,9 @@ class VectorAdapter(Environment):
         self.observation_space = observation_space
         self._envs = envs
         self._action_spec = spaces.action_spec(envs.single_action_space, name)
-        self._actions = frozenset(range(self._action_spec.maximum + 1))
+        self._layout = ActionLayout.of(self._action_spec)
         self._observation_spec = spaces.observation_spec(observation_space, name)
-        self.first_action = int(envs.single_action_space.start)  # type: ignore[attr-defined]
+        self.first_action = spaces.first_action(envs.single_action_space)
 
     @abc.abstractmethod
     def _convert(self, observation: Any) -> types.NestedArray:
@@ -56,7 +59,7 @@ class VectorAdapter(Environment):
         return self._action_spec
 
     def restart(self, seed: int) -> TimeStep:
-        observation, self._info = self._envs.reset(seed=int(seed))
+        observation, self._info = self._reset(int(seed))
         raise_any_fault(self._info)
         zeros = np.zeros(self.batch_size, np.float32)
         first = np.full(self.batch_size, StepType.FIRST)
@@ -84,15 +87,18 @@ class VectorAdapter(Environment):
     def close(self) -> None:
         self._envs.close()
 
+    def _reset(self, seed: int) -> tuple:
+        return self._envs.reset(seed=seed)
+
     def _step(self, action: np.ndarray) -> tuple:
         return self._envs.step(self._own(action))
 
     def _own(self, action: np.ndarray) -> np.ndarray:
         """An action as the environment itself calls it."""
         action = np.asarray(action, np.int64)
-        if not self._actions.issuperset(action.tolist()):  # ALE would hang.
+        if not self._layout.holds(action):  # ALE would hang.
             raise ValueError(f"actions must be from 0 to {self._action_spec.maximum}: {action}")
-        return action + self.first_action
+        return (action + self.first_action).astype(self._envs.single_action_space.dtype)
 
 
 @gin.configurable(module="pe_agents", denylist=["batch_size", "seed"])
@@ -160,7 +166,7 @@ class Gymnasium(VectorAdapter):
                 self.normalization = Normalization(first, normalizer)
             if normalizer := first.normalizers.get(REWARDS):
                 self.reward_statistics = PooledStatistics(normalizer)
-        self._is_following = False
+        self._is_following, self._group_size = False, 1
         makers = [lambda seed=seed: make_copy(seed).matching(first) for seed in seeds]
         vector = Workers if asynchronous else SyncVectorEnv
         with global_generators.kept():
@@ -184,8 +190,13 @@ class Gymnasium(VectorAdapter):
         self._envs.set_attr("reports_masks", True)  # type: ignore[attr-defined]
         if self._mask_source() == "observation":
             self._mask_spec = self._observation_spec.pop(self._mask_key)
+            if self._mask_spec.shape.rank > 1:
+                raise ConfigError(f"the entry {self._mask_key!r} must be flat, to be a mask")
         else:
-            self._mask_spec = tf.TensorSpec([self._action_spec.maximum + 1], tf.bool)
+            self._mask_spec = tf.TensorSpec([self._layout.width], tf.bool)
+
+    def play_in_groups(self, size: int) -> None:
+        self._group_size = size
 
     def time_step_spec(self) -> TimeStep:
         if self._mask_spec is None:
@@ -196,6 +207,7 @@ class Gymnasium(VectorAdapter):
         for key, statistics in self._statistics().items():
             if (known := statistics.known()) is not None:
                 self._envs.call("load_statistics", key, known, self._is_following)  # type: ignore[attr-defined]
+        self._seed, self._latest_episode = seed, -1
         with global_generators.kept():
             time_step = super().restart(seed)
         if self._mask_spec is None:
@@ -238,6 +250,28 @@ class Gymnasium(VectorAdapter):
             return np.asarray(twin.render())[0]
 
         return Camera(follow, twin.metadata.get("render_fps") or 30, twin.close)
+
+    def _reset(self, seed: int) -> tuple:
+        if self._group_size == 1:
+            return super()._reset(seed)
+        return self._reset_in_groups(np.ones(self.batch_size, bool))
+
+    def _step(self, action: np.ndarray) -> tuple:
+        observation, reward, terminated, truncated, info = super()._step(action)
+        if self._group_size > 1 and (ended := terminated | truncated).any():
+            raise_any_fault(info)
+            # A copy resets itself as it ends, but only here is the order of all ends known.
+            observation, news = self._reset_in_groups(ended)
+            raise_any_fault(news)
+            if MASK_INFO in news:
+                info[MASK_INFO][ended] = news[MASK_INFO][ended]
+        return observation, reward, terminated, truncated, info
+
+    def _reset_in_groups(self, copies: np.ndarray) -> tuple:
+        numbers = episode_numbers(self._latest_episode, copies, self._group_size).numpy().tolist()
+        self._latest_episode = numbers[-1]
+        seeds: Any = [derive(self._seed, number // self._group_size) for number in numbers]
+        return self._envs.reset(seed=seeds, options={"reset_mask": copies})
 
     def _convert(self, observation: Any) -> types.NestedArray:
         specs = self._observation_spec

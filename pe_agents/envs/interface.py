@@ -30,7 +30,7 @@ class Masked(NamedTuple):
     """
 
     observation: types.NestedTensor
-    action_mask: types.Tensor  # [batch, actions]
+    action_mask: types.Tensor  # [batch, actions], or the options of all choices in turn.
 
 
 class Goal(NamedTuple):
@@ -58,7 +58,7 @@ class Environment(abc.ABC):
     # Above 1, an observation's last axis holds that many frames, zeros before the first.
     frame_stack: int = 1
     # What the environment itself calls action 0. An export returns the environment's own.
-    first_action: int = 0
+    first_action: int | np.ndarray = 0
     # What it has learned of its observations. A checkpoint and an export hold it.
     normalization: Normalization | None = None
     # What it has learned of its rewards. Only a checkpoint holds it.
@@ -97,6 +97,14 @@ class Environment(abc.ABC):
     def use_action_masks(self) -> None:
         """From the next `restart` on, observations and their spec are `Masked`."""
         raise ConfigError(f"{self.name} offers no action masks")
+
+    def play_in_groups(self, size: int) -> None:
+        """From the next `restart` on, every `size` episodes in a row share a seed.
+
+        Episodes count in the order that they begin, and then in the order of the copies. So no
+        copy waits for another. The number of copies must be a multiple of `size`.
+        """
+        raise ConfigError(f"{self.name}'s episodes cannot share a seed")
 
     def follow(self, normalization: Normalization) -> None:  # noqa: B027 - few normalise.
         """From each `restart` on, normalises by these statistics, and changes none."""

@@ -27,6 +27,13 @@ def make(env_id: str, batch_size: int = 1, seed: int = 0) -> Environment:
     return resolve(env_id)(batch_size, seed)
 
 
+def build(source: str | Callable[..., Environment], batch_size: int, seed: int) -> Environment:
+    """From an id, or a factory that takes the other two as keywords."""
+    if isinstance(source, str):
+        return make(source, batch_size, seed)
+    return source(batch_size=batch_size, seed=seed)
+
+
 def resolve(env_id: str) -> Callable[[int, int], Environment]:
     """Checks an id, and returns its factory, which takes a batch size and a seed."""
     if size := re.fullmatch(r"DeepSea-([0-9]{1,9})", env_id):

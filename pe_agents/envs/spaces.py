@@ -16,6 +16,7 @@ from networks.torsos import bounds, is_categorical
 from pe_agents import limits
 from pe_agents.annotations import Range, require
 from pe_agents.errors import ConfigError
+from pe_agents.runtime.actions import ActionLayout
 
 _Actions = Annotated[int, Range(1, limits.ACTIONS)]
 _Categories = Annotated[int, Range(1, limits.CATEGORIES)]
@@ -82,11 +83,21 @@ def without_entries(env: gymnasium.Env, dropped: Sequence[str | int]) -> gymnasi
 
 
 def action_spec(space: spaces.Space, env_id: str) -> types.BoundedTensorSpec:
-    if not isinstance(space, spaces.Discrete):
+    if not isinstance(space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
         kind = "continuous actions" if isinstance(space, spaces.Box) else "the action space"
-        raise ConfigError(f"{env_id} has {kind} {space}, but DQN needs Discrete actions")
-    require(f"{env_id}'s number of actions", space.n.item(), _Actions)
-    return tensor_spec.BoundedTensorSpec([], np.int64, 0, space.n.item() - 1, "action")
+        raise ConfigError(
+            f"{env_id} has {kind} {space}, but it needs Discrete, MultiDiscrete or MultiBinary ones"
+        )
+    layout = ActionLayout.of(space)
+    require(f"{env_id}'s number of actions", layout.width, _Actions)
+    highest = _squeezed(layout.sizes - 1)
+    return tensor_spec.BoundedTensorSpec(space.shape, np.int64, 0, highest, "action")
+
+
+def first_action(space: spaces.Space) -> int | np.ndarray:
+    """What it calls option 0: one number, if that is the same in all its choices."""
+    first = _squeezed(np.asarray(getattr(space, "start", 0), np.int64))
+    return first if np.ndim(first) else int(first)
 
 
 def observation_spec(space: spaces.Space, env_id: str) -> types.NestedTensorSpec:

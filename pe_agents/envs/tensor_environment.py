@@ -11,9 +11,11 @@ from tf_agents.typing import types
 from tf_agents.utils import nest_utils
 
 from pe_agents import annotations
+from pe_agents.envs.groups import SharedStarts
 from pe_agents.envs.interface import Environment, Masked, Step
 from pe_agents.envs.spaces import require_batch
 from pe_agents.runtime import seeds
+from pe_agents.runtime.actions import ActionLayout
 
 State = TypeVar("State")
 
@@ -33,6 +35,8 @@ class TensorEnvironment(tf_environment.TFEnvironment, Environment, tf.Module, Ge
     the step after an episode's last begins the next. State is a nest of tensors
     `[batch, ...]`. Avoid int32, whose variables cannot live on a GPU.
     """
+
+    shared_starts: SharedStarts | None = None
 
     def __init__(
         self,
@@ -73,8 +77,12 @@ class TensorEnvironment(tf_environment.TFEnvironment, Environment, tf.Module, Ge
         return type(self).action_mask is not TensorEnvironment.action_mask
 
     def use_action_masks(self) -> None:
-        mask = tf.TensorSpec([int(self.action_spec().maximum) + 1], tf.bool)
+        mask = tf.TensorSpec([ActionLayout.of(self.action_spec()).width], tf.bool)
         self._time_step_spec = time_step_spec(Masked(self.observation_spec(), mask))
+
+    def play_in_groups(self, size: int) -> None:
+        """A group shares what `initial_state` draws, and not what `transition` does."""
+        self.shared_starts = SharedStarts(size, self._read())
 
     @property
     def name(self) -> str:  # type: ignore[override]
@@ -102,7 +110,7 @@ class TensorEnvironment(tf_environment.TFEnvironment, Environment, tf.Module, Ge
         return self._begin_where(had_ended)
 
     def _reset(self) -> TimeStep:
-        self._write(self._beginning())
+        self._write(self._beginning_where(tf.ones([self.batch_size], tf.bool)))
         return self.current_time_step()
 
     def _current_time_step(self) -> TimeStep:
@@ -119,6 +127,10 @@ class TensorEnvironment(tf_environment.TFEnvironment, Environment, tf.Module, Ge
         first = tf.fill([self.batch_size], tf.cast(StepType.FIRST, tf.int64))
         return self.initial_state(), first, tf.zeros([self.batch_size])
 
+    def _beginning_where(self, begins: tf.Tensor) -> tuple[State, tf.Tensor, tf.Tensor]:
+        drawn = self._beginning()
+        return self.shared_starts.hand_out(drawn, begins) if self.shared_starts else drawn
+
     def _play(self, action: tf.Tensor) -> dict[str, tf.Tensor]:
         state, effect = self.transition(self.state, tf.cast(action, self.action_spec().dtype))
         step_type = tf.where(effect.terminated, StepType.LAST, StepType.MID)
@@ -130,7 +142,7 @@ class TensorEnvironment(tf_environment.TFEnvironment, Environment, tf.Module, Ge
         self._write(
             tf.cond(
                 tf.reduce_any(ended),
-                lambda: nest_utils.where(ended, self._beginning(), now),
+                lambda: nest_utils.where(ended, self._beginning_where(ended), now),
                 lambda: now,
             )
         )

@@ -69,8 +69,9 @@ class GymnasiumPyEnvironment(PyEnvironment):
         return _joined([copy.restart(self._seeds.integers(2**31)) for copy in self._copies])
 
     def _step(self, action: np.ndarray) -> TimeStep:
+        shape = self._copies[0].action_spec().shape
         waiting, self._next_episodes, time_steps = self._next_episodes, {}, []
-        for index, own in enumerate(np.reshape(action, [self.batch_size, 1])):
+        for index, own in enumerate(np.reshape(action, [self.batch_size, 1, *shape])):
             if index in waiting:
                 time_steps.append(waiting[index])
                 continue

@@ -9,7 +9,7 @@ import gymnasium
 import numpy as np
 
 from pe_agents.errors import ConfigError, one_line
-from pe_agents.runtime.observations import check_mask
+from pe_agents.runtime.actions import ActionLayout
 
 Wrapper = Callable[[gymnasium.Env], gymnasium.Env]
 
@@ -54,6 +54,10 @@ class ActionMasks(gymnasium.Wrapper):
         self.mask_source: str | None = None
         self.reports_masks = False
 
+    @functools.cached_property
+    def _layout(self) -> ActionLayout:
+        return ActionLayout.of(self.action_space)
+
     def reset(self, **options: Any) -> tuple:  # type: ignore[override]
         observation, info = self.env.reset(**options)
         if self.mask_source is None:
@@ -68,7 +72,7 @@ class ActionMasks(gymnasium.Wrapper):
     def step(self, action: Any) -> tuple:
         observation, reward, terminated, truncated, info = self.env.step(action)
         if terminated and self.reports_masks:  # Nothing is played or bootstrapped from here.
-            info = {**info, MASK_INFO: np.ones(self.action_space.n, bool)}  # type: ignore[attr-defined]
+            info = {**info, MASK_INFO: np.ones(self._layout.width, bool)}
         else:
             info = self._with_mask(observation, info)
         return observation, reward, terminated, truncated, info
@@ -82,4 +86,4 @@ class ActionMasks(gymnasium.Wrapper):
             found := (info if self.mask_source == "info" else observation).get(self._key)
         ) is None:
             raise ValueError(f"its {self.mask_source} lacks the {self._key!r} that it had before")
-        return {**info, MASK_INFO: check_mask(found, self.action_space.n)}  # type: ignore[attr-defined]
+        return {**info, MASK_INFO: self._layout.check_mask(found)}

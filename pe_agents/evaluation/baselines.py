@@ -13,6 +13,7 @@ from tf_agents.policies import TFPolicy
 from pe_agents.envs import Environment, Masked
 from pe_agents.errors import ConfigError, RunError, one_line
 from pe_agents.evaluation.scoring import Evaluator, Scores, play_in_order
+from pe_agents.runtime.actions import ActionLayout
 
 # A function from an observation to an action, a class of such functions, a factory
 # `env -> policy`, or the dotted path of any of these.
@@ -69,7 +70,7 @@ class _Function:
     def __init__(self, name: str, function: Callable[..., Any], env: Environment) -> None:
         self._name, self._function, self._first_action = name, function, env.first_action
         self._spec = spec = env.time_step_spec().observation
-        self._num_actions = int(env.action_spec().maximum) + 1
+        self._layout = ActionLayout.of(env.action_spec())
         second = _positional(function)[1:2]
         needs_mask = any(x.default is x.empty for x in second)
         # Without a real mask, it would be told that padding can be played.
@@ -85,17 +86,20 @@ class _Function:
         if hasattr(self._function, "reset"):
             self._call(self._function.reset)
 
-    def choose(self, seen: Any) -> int:
-        mask = np.ones(self._num_actions, bool)
+    def choose(self, seen: Any) -> np.ndarray:
+        mask = np.ones(self._layout.width, bool)
         if isinstance(seen, Masked):
             seen, mask = seen.observation, seen.action_mask.astype(bool)
             if own_entry := self._spec.action_mask.name:
                 seen = {**seen, own_entry: mask.copy()}
-        playable = np.flatnonzero(mask) + self._first_action
-        chosen = self._call(self._function, seen, *[mask] * self._takes_mask)
-        if np.size(chosen) != 1 or chosen not in playable:
-            raise RunError(f"the baseline {self._name} picks {chosen!r}, which cannot be played")
-        return int(chosen) - self._first_action
+        chosen = self._call(self._function, seen, *[mask.copy()] * self._takes_mask)
+        layout, given = self._layout, np.asarray(chosen)
+        if given.size == layout.sizes.size and given.dtype.kind in "biuf":
+            action = given.reshape(layout.sizes.shape).astype(float) - self._first_action
+            is_action = layout.holds(action) and np.all(action % 1 == 0)
+            if is_action and mask[layout.places(action := action.astype(np.int64))].all():
+                return action
+        raise RunError(f"the baseline {self._name} picks {chosen!r}, which cannot be played")
 
     def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         try:

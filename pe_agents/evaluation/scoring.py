@@ -68,7 +68,7 @@ class Evaluator:
 
 def play_in_order(
     env: Environment,
-    choose: Callable[[Any], int],
+    choose: Callable[[Any], np.ndarray],
     begin: Callable[[], None],
     episodes: int,
     seed: int,
@@ -103,7 +103,7 @@ class _HostedCopy:
         self._index, self._time_step = index, self._env.restart(seed)
         return self._own(self._time_step.observation)
 
-    def step(self, action: int) -> tuple[Any, bool, dict[str, float]]:
+    def step(self, action: np.ndarray) -> tuple[Any, bool, dict[str, float]]:
         """What to act on next, whether the episode has ended, and what its scores have gained."""
         actions = first_actions(self._env, self._time_step)
         actions[self._index] = action
@@ -124,16 +124,17 @@ class _CompiledCopy(_HostedCopy):
         self._spec = env.time_step_spec().observation
 
         def step(index: tf.Tensor, action: tf.Tensor) -> Any:
-            outcome, time_step, scores = env.advance(tf.fill([env.batch_size], action))
+            outcome, time_step, scores = env.advance(tf.repeat(action[None], env.batch_size, 0))
             gains = tf.cast([scores[name] for name in env.score_names], tf.float64)
             results = outcome.is_last(), tf.transpose(gains), time_step.observation
             return tf.nest.map_structure(lambda x: tf.gather(x, index), results)
 
         number, gains = tf.TensorSpec([], tf.int64), tf.TensorSpec(len(env.score_names), tf.float64)
+        inputs = number, tf.TensorSpec(env.action_spec().shape, tf.int64)
         outputs = tf.TensorSpec([], tf.bool), gains, self._spec
-        self._step = HostProgram(step, (number, number), outputs, xla.is_allowed())
+        self._step = HostProgram(step, inputs, outputs, xla.is_allowed())
 
-    def step(self, action: int) -> tuple[Any, bool, dict[str, float]]:
+    def step(self, action: np.ndarray) -> tuple[Any, bool, dict[str, float]]:
         ended, gains, *leaves = self._step(np.int64(self._index), np.int64(action))
         named = dict(zip(self._env.score_names, gains, strict=True)) | {"length": 1}
         return tf.nest.pack_sequence_as(self._spec, [x[()] for x in leaves]), bool(ended), named

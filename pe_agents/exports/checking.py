@@ -13,6 +13,7 @@ from networks.standardization import MOMENTS
 from networks.torsos import UNBOUNDED
 from pe_agents.exports.description import Description
 from pe_agents.exports.loading import COUNT_SUFFIXES, Arrays, Export, values_in
+from pe_agents.runtime.actions import ActionLayout
 from pe_agents.runtime.observations import Spec
 
 _BATCHES = (48, 1)
@@ -24,20 +25,19 @@ _USUAL_SET_SIZE = 5
 
 
 def plays_alike(export: Export, play: Callable[[Arrays], Arrays], any_size: bool) -> bool:
-    first_action = (export.description or Description({})).first_action
-    compared = 0
+    described, compared = export.description or Description({}), 0
     for inputs in draws(export, any_size):
         expected, found = export(inputs), play(inputs)
         # A draw may be no state at all, such as an arm with more wins than plays.
         is_state = np.isfinite(values_in(expected).max(axis=(1, 2)))
         expected, found = ({name: x[name][is_state] for name in x} for x in (expected, found))
-        if not agree(found, expected, first_action):
+        if not agree(found, expected, described):
             return False
         compared += is_state.sum()
     return compared > 0
 
 
-def agree(found: Arrays, expected: Arrays, first_action: int) -> bool:
+def agree(found: Arrays, expected: Arrays, described: Description) -> bool:
     """Another action passes if it ties, or is a head's favourite where a tie may turn the vote."""
     values, theirs = values_in(expected), values_in(found)
     finite = values[np.isfinite(values)] if len(values) else np.zeros(1)
@@ -47,11 +47,17 @@ def agree(found: Arrays, expected: Arrays, first_action: int) -> bool:
     for state, *actions in zip(values, found["action"], expected["action"], strict=True):
         if np.array_equal(*actions):
             continue
-        action, usual = np.subtract(actions, first_action)
-        if not {action, usual} <= set(range(state.shape[1])):
+        is_joint = bool(described.choices) and "q_values" in expected
+        layout = ActionLayout(described.choices) if is_joint else described.layout(state.shape[1])
+        options = np.subtract(actions, described.first_action)
+        if not layout.holds(options):
             return False
+        action, usual = (
+            np.ravel_multi_index(x.ravel(), layout.sizes.ravel()) if is_joint else layout.places(x)
+            for x in options
+        )
         near_best = state >= state.max(axis=1, keepdims=True) - 2 * slack
-        may_win = near_best.sum(axis=1).max() > 1 and near_best[:, action].any()
+        may_win = near_best.sum(axis=1).max() > 1 and near_best[:, action].any(axis=0).all()
         if not may_win and not np.allclose(state[:, action], state[:, usual], 0, 2 * slack):
             return False
     return True
@@ -62,16 +68,17 @@ def draws(export: Export, any_size: bool) -> Iterator[Arrays]:
     rng, described = np.random.default_rng(0), export.description
     paddings = described.padding_values if described else _USUAL_PADDING
     moments = [x.numpy() for x in export.state().get("weights", []) if MOMENTS in x.name]
-    sizes: dict[str, Any] = {
-        name: described.specs[name].shape[0] if described else _USUAL_SET_SIZE
+    sizes: dict[tuple[str, int], Any] = {
+        (name, axis): described.specs[name].shape[axis] if described else _USUAL_SET_SIZE
         for name, spec in export.specs.items()
-        if None in spec.shape
+        for axis, size in enumerate(spec.shape)
+        if size is None
     }
     for more in (0, 1 - min(sizes.values()), 7) if sizes and any_size else (0,):
         for batch in _BATCHES:
             inputs = {}
             for name, spec in export.specs.items():
-                shape = tuple(size or sizes[name] + more for size in spec.shape)
+                shape = tuple(n or sizes[name, axis] + more for axis, n in enumerate(spec.shape))
                 x = _numbers(spec, (batch, *shape), rng)
                 if spec.dtype.kind == "f":
                     x = _partly_as_in_training(x, moments, rng)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from pe_agents.runtime.actions import ActionLayout
 from pe_agents.runtime.observations import Spec
 
 _FILE = Path("assets.extra", "inputs.json")  # The folder that TensorFlow leaves to others.
@@ -20,11 +21,22 @@ class Description:
         specs: Each entry of the observation, with the set sizes of training.
         first_action: What the environment calls action 0.
         padding_values: A set's element that has only such a value is padding.
+        choices: If an action is several choices, each one's number of options.
+        pairs: If actions pick pairs, the two sets.
     """
 
     specs: Mapping[str, Spec]
-    first_action: int = 0
+    first_action: int | list = 0
     padding_values: Sequence[float] = ()
+    choices: Sequence = ()
+    pairs: Sequence[str] = ()
+
+    def layout(self, width: int) -> ActionLayout:
+        """Of a mask or logits so wide. A set's size may decide the number of choices."""
+        trained = ActionLayout(self.choices or width)
+        if trained.width == width:
+            return trained
+        return ActionLayout([self.choices[0]] * (width // self.choices[0]))
 
     @classmethod
     def read(cls, export: Path) -> "Description | None":

@@ -101,10 +101,11 @@ class Export:
     def mask_width(self, observation: Arrays) -> int:
         """The number of actions for a batch like this one, which may depend on its sets' sizes."""
         assert self.mask_name
+        if fixed := self.inputs()[self.mask_name].shape[1]:
+            return fixed
         sizes = tuple(observation[name].shape[1:] for name in self.specs)
         if sizes not in self._widths:
-            # Where the width is free, a mask of one entry stands for every action.
-            probe = np.ones([1, self.inputs()[self.mask_name].shape[1] or 1])
+            probe = np.ones([1, 1])  # A mask of one entry stands for every action.
             first = {name: observation[name][:1] for name in self.specs}
             self._widths[sizes] = values_in(self(first | {self.mask_name: probe})).shape[-1]
         return self._widths[sizes]

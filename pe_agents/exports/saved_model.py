@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from networks.sets.pairs import Pairs
 from networks.torsos import bounds, is_categorical
 from pe_agents.agents.policies import Signatures
 from pe_agents.assembly.agent import Agent
@@ -14,6 +15,7 @@ from pe_agents.envs import Masked
 from pe_agents.errors import ConfigError
 from pe_agents.exports.description import Description
 from pe_agents.runs import checksums, files
+from pe_agents.runtime.actions import ActionLayout
 from pe_agents.runtime.observations import Spec
 
 _PYTHON_OPS = {"EagerPyFunc", "PyFunc", "PyFuncStateless"}
@@ -36,7 +38,14 @@ def describe(agent: Agent) -> Description:
     specs = {name: _spec(x) if space is None else Spec.of(space[name]) for name, x in seen.items()}
     layers = agent.algorithm.network.submodules
     paddings = {getattr(layer, "padding_value", None) for layer in layers}
-    return Description(specs, env.first_action, sorted(x for x in paddings if x is not None))
+    layout = ActionLayout.of(env.action_spec())
+    return Description(
+        specs,
+        np.asarray(env.first_action).tolist(),
+        sorted(x for x in paddings if x is not None),
+        choices=() if layout.is_single else layout.sizes.tolist(),
+        pairs=next((list(x.set_names) for x in layers if isinstance(x, Pairs)), []),
+    )
 
 
 def _spec(spec: tf.TensorSpec) -> Spec:

@@ -8,8 +8,8 @@ import numpy as np
 
 from pe_agents.config import stored
 from pe_agents.errors import ConfigError, EnvironmentFault, one_line
+from pe_agents.exports.description import Description
 from pe_agents.exports.loading import COUNT_SUFFIXES, Arrays, Export, values_in
-from pe_agents.runtime.observations import check_mask
 
 
 class Policy:
@@ -26,13 +26,23 @@ class Policy:
         self._dropped = settings.get("Gymnasium.drop_entries", [])
 
     def __call__(self, observation: Any, action_mask: Any = None) -> Any:
-        """An `int`, or for a batch an array."""
+        """An `int`, or an array for a batch or for several choices at once."""
         actions = self._serve(observation, action_mask)["action"]
         return actions if actions.ndim else int(actions)
 
     def q_values(self, observation: Any, action_mask: Any = None) -> np.ndarray:
         """`[heads, actions]`, after any batch axis."""
-        return self._serve(observation, action_mask)["q_values"]
+        return self._values("q_values", observation, action_mask)
+
+    def logits(self, observation: Any, action_mask: Any = None) -> np.ndarray:
+        """What PPO has instead: the options of all choices in turn, after any batch axis."""
+        return self._values("logits", observation, action_mask)
+
+    def _values(self, name: str, observation: Any, action_mask: Any) -> np.ndarray:
+        outputs = self._serve(observation, action_mask)
+        if name not in outputs:
+            raise ConfigError(f"this policy has no {name}, but {max(outputs)}")
+        return outputs[name]
 
     def _serve(self, observation: Any, action_mask: Any) -> Arrays:
         export, given = self._export, self._named(observation)
@@ -45,6 +55,7 @@ class Policy:
             raise ConfigError(f"the policy was given {one_line(fault)}") from fault
         inputs = inputs if batch else {name: x[None] for name, x in inputs.items()}
         _require_one_count_for_each_element(inputs, export)
+        _require_one_row_for_each_pair(inputs, export)
         action_mask = given.get(export.mask_name) if action_mask is None else action_mask
         outputs = export(inputs | self._mask(action_mask, inputs, batch))
 
@@ -77,8 +88,10 @@ class Policy:
                 "this policy trained with action masks, and needs the present one: "
                 "call policy(observation, action_mask)"
             )
+        described = self._export.description or Description({})
+        layout = described.layout(self._export.mask_width(inputs))
         try:
-            return {name: np.atleast_2d(check_mask(mask, self._export.mask_width(inputs), batch))}
+            return {name: np.atleast_2d(layout.check_mask(mask, batch))}
         except (EnvironmentFault, ValueError) as fault:
             raise ConfigError(f"the policy was given {one_line(fault)}") from fault
 
@@ -88,6 +101,14 @@ def _require_one_count_for_each_element(inputs: Arrays, export: Export) -> None:
         for counts in inputs.keys() & {name + suffix for suffix in COUNT_SUFFIXES}:
             if (found := inputs[counts].shape[1]) != (size := inputs[name].shape[1]):
                 raise ConfigError(f"{name} has {size} elements, but {counts} has {found}")
+
+
+def _require_one_row_for_each_pair(inputs: Arrays, export: Export) -> None:
+    sets = export.description.pairs if export.description else ()
+    sizes = tuple(inputs[name].shape[1] for name in sets)
+    for name in (name for name, spec in export.specs.items() if spec.shape[:2] == (None, None)):
+        if sets and (found := inputs[name].shape[1:3]) != sizes:
+            raise ConfigError(f"{' and '.join(sets)} have {sizes} elements, but {name} has {found}")
 
 
 def _entries(value: Any, name: str, wanted: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:

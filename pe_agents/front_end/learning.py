@@ -13,7 +13,7 @@ from pe_agents.config import gin_text
 from pe_agents.config.request import PathLike, Request, digest, slug
 from pe_agents.errors import ConfigError
 from pe_agents.front_end.run import Run
-from pe_agents.front_end.settings import DQN, AgentSettings, require_keywords
+from pe_agents.front_end.settings import DQN, PPO, AgentSettings, require_keywords
 from pe_agents.runs.folder import RunFolder
 
 Arguments = ParamSpec("Arguments")
@@ -49,7 +49,8 @@ def learn(
     Args:
         env: A Gymnasium environment with discrete actions: its id, its class, a function that
             makes one, or an instance, which is copied. Or the class of one of our `Environment`s.
-        agent: `DQN(...)` or `QLambda(...)`. By default `DQN()`.
+        agent: `DQN(...)`, `PPO(...)` or `QLambda(...)`. By default `DQN()`, or `PPO()` if an
+            action is several choices at once.
         steps: The run's length in environment steps. By default that of the agent's config.
         seed: Decides the first weights, the games and every random choice. By default 0.
         root_dir: The run's folder. By default one under `runs/`, named after the other arguments.
@@ -64,15 +65,18 @@ def learn(
         RunError: If training cannot go on.
         Interrupted: After SIGTERM or Ctrl-C, once a checkpoint is written.
     """
-    agent = DQN() if agent is None else agent
-    if not isinstance(agent, AgentSettings):
-        raise ConfigError(f"agent must be settings such as DQN() or QLambda(), not {agent!r}")
+    if not isinstance(agent, AgentSettings | None):
+        raise ConfigError(f"agent must be settings such as DQN() or PPO(), not {agent!r}")
     if not isinstance(bindings := bindings or {}, Mapping):
         raise ConfigError(f"bindings must be a dict from gin names to values, not {bindings!r}")
     registry.load()
     from pe_agents.config import objects
     from pe_agents.front_end import edits, environments
 
+    env_lines = environments.as_bindings(env)
+    if agent is None:
+        config = api.default_config([*env_lines, *objects.as_bindings(bindings)], quiet)
+        agent = PPO() if config == PPO.config else DQN()
     keywords = {setting: keyword for keyword, setting in agent.settings().items()}
     values = {agent.settings()[keyword]: x for keyword, x in agent.chosen().items()}
     if twice := min(values.keys() & bindings.keys(), default=None):
@@ -84,7 +88,7 @@ def learn(
         if value is not None and setting in bindings:
             raise ConfigError(f"{keyword} and the binding {setting} set the same: leave one out")
     agent_lines = objects.as_bindings({**values, **bindings}, keywords)
-    lines = [*environments.as_bindings(env), *agent_lines]
+    lines = [*env_lines, *agent_lines]
 
     name = name or _label(agent, agent_lines + [str(init_from)] * bool(init_from))
     request = Request.create(agent.config, lines, **options)

@@ -12,8 +12,12 @@ from pe_agents.errors import ConfigError, suggestion
 # Stable-Baselines3's keywords. The nearest spelling would mislead: learning_starts is no rate.
 _OURS_FOR = {
     "buffer_size": "replay_capacity",
+    "clip_range": "clip",
+    "ent_coef": "entropy_weight",
     "exploration_final_eps": "final_epsilon",
+    "gae_lambda": "lambda_",
     "learning_starts": "warmup_steps",
+    "n_epochs": "epochs",
     "n_eval_episodes": "episodes",
     "policy_kwargs": "network",
     "target_update_interval": "target_period_steps",
@@ -142,6 +146,37 @@ class QLambda(AgentSettings):
     rollout_steps: int | None = _binds("Schedule.update_every_steps")
     learning_rate: float | None = _binds("PolynomialDecay.initial_learning_rate")
     final_epsilon: float | None = _binds("Exploration.final_epsilon")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
+class PPO(AgentSettings):
+    """PPO, which also takes several choices at once. What is unset is as in `ppo/gym.gin`.
+
+    Attributes:
+        network: As for `DQN`. It is built twice: as the policy, and as its critic.
+        batch_size: The transitions in one optimiser step.
+        num_envs: Copies of the environment that play side by side.
+        gamma: The discount of one step.
+        lambda_: GAE's. 0 bootstraps after one step, and 1 only at the rollout's end.
+        epochs: The passes over each rollout.
+        rollout_steps: Over all copies. It must be a multiple of `num_envs` and of `batch_size`.
+        learning_rate: At the start. It falls over the run.
+        clip: How far from 1 the ratio of new and old probabilities may gain.
+        entropy_weight: The bonus for each choice's entropy. It falls to 0 over the run.
+        group_size: Above 1, so many episodes share each seed, and their mean return replaces
+            the critic.
+    """
+
+    config = gin_text.PPO
+
+    gamma: float | None = _binds("ppo.gamma")
+    lambda_: float | None = _binds("ppo.lambda_")
+    epochs: int | None = _binds("ppo.epochs")
+    rollout_steps: int | None = _binds("Schedule.update_every_steps")
+    learning_rate: float | None = _binds("CosineDecay.initial_learning_rate")
+    clip: float | None = _binds("ppo.clip")
+    entropy_weight: float | None = _binds("ppo.entropy_weight")
+    group_size: int | None = _binds("ppo.group_size")
 
 
 def _shown(value: Any) -> str:

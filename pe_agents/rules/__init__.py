@@ -15,6 +15,11 @@ from pe_agents.rules.actions import (
 )
 from pe_agents.rules.committees import Committee
 from pe_agents.rules.losses import q_learning, quantile_loss
+from pe_agents.rules.policy_gradients import (
+    clipped_surrogate_loss,
+    generalized_advantages,
+    group_advantages,
+)
 from pe_agents.rules.stateful import StatefulRule
 from pe_agents.rules.targets import lambda_returns, td_targets
 
@@ -23,7 +28,10 @@ __all__ = [
     "Rule",
     "StatefulRule",
     "average_actions",
+    "clipped_surrogate_loss",
+    "generalized_advantages",
     "greedy_actions",
+    "group_advantages",
     "lambda_returns",
     "optimistic_actions",
     "q_learning",

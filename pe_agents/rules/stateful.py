@@ -1,9 +1,14 @@
 """Rules that draw random numbers, or keep state through an episode."""
 
+from __future__ import annotations
+
 import abc
+from typing import TYPE_CHECKING
 
 import tensorflow as tf
-from tf_agents.typing import types
+
+if TYPE_CHECKING:  # Scheduling uses this package, and must not wait for TF-Agents to load.
+    from tf_agents.typing import types
 
 
 class StatefulRule(abc.ABC):

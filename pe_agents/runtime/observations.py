@@ -1,4 +1,4 @@
-"""The one check of observations and action masks, for training and for play.
+"""The one check of observations, for training and for play.
 
 It refuses what a network would misread, and needs neither TensorFlow nor TF-Agents.
 """
@@ -68,20 +68,6 @@ class Spec:
 
     def _is_outside(self, values: np.ndarray) -> bool:
         return bool(np.count_nonzero((values < self.low) | (values > self.high)))
-
-
-def check_mask(value: Any, actions: int, batch: tuple[int, ...] = ()) -> np.ndarray:
-    """As booleans."""
-    mask = np.asarray(value)
-    if mask.shape != (*batch, actions) or not ((mask == 0) | (mask == 1)).all():
-        shown = " ".join(np.array2string(mask, threshold=12).split())
-        each = f" for each of {batch[0]} observations" if batch else ""
-        raise EnvironmentFault(
-            f"the action mask {shown}, which must be {actions} zeros and ones{each}"
-        )
-    if not mask.any(axis=-1).all():
-        raise EnvironmentFault("an action mask that allows no action")
-    return mask.astype(bool)
 
 
 def is_finite(values: np.ndarray) -> bool:

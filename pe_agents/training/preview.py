@@ -12,6 +12,7 @@ from pe_agents.drivers.hosted import checked_step
 from pe_agents.envs import Environment, TensorEnvironment
 from pe_agents.envs.random_play import random_actions
 from pe_agents.errors import ConfigError, EnvironmentFault
+from pe_agents.runtime.actions import ActionLayout
 from pe_agents.training import replays, session, warm_start
 
 _TRIAL_STEPS = 200
@@ -36,9 +37,9 @@ def describe(request: Request) -> str:
                 lambda spec: f"{spec.dtype.name}{spec.shape.as_list()}",
                 env.time_step_spec().observation,
             ),
-            "Actions": f"{actions.shape[0]} {actions.name}"
-            if actions.shape.rank
-            else actions.maximum + 1,
+            "Actions": ActionLayout.of(actions)
+            if actions.dtype.is_integer
+            else f"{actions.shape[0]} {actions.name}",
             "Network": f"{network.count_params():,} weights{heads}",
             "Device": trainer.agent.hardware.notice,
             "Driver": type(trainer.driver).__name__,

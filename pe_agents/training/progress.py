@@ -26,7 +26,7 @@ class Progress:
     episodes_to_solve: int | None = None
     stopped_short_of: int | None = None  # The run's `steps`, when a callback ended it.
     evaluation: dict[str, float] = dataclasses.field(default_factory=dict)
-    only_action: int | None = None  # If the last evaluation played no other.
+    only_action: int | list | None = None  # If the last evaluation played no other.
     peak_loss: float = 0.0  # Of the rows so far.
     # Since the last row: each column's [numerator, denominator].
     ratios: dict[str, list[float]] = dataclasses.field(default_factory=dict)

@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import tensorflow as tf
 
 from pe_agents.assembly.agent import Agent
@@ -49,6 +50,8 @@ class Trainer:
         self.replay = self.algorithm.replay
         replays.require_as_configured(agent)
         self._require_storable_state()
+        if self.algorithm.group_size > 1:
+            self.env.play_in_groups(self.algorithm.group_size)
         self.driver = self._driver(request)
         env = agent.envs.for_evaluation(agent.evaluation.episodes)
         self._evaluated_policy = agent.policy(env)
@@ -72,10 +75,10 @@ class Trainer:
                     f"the policy cannot be exported: {one_line(error)[:500]}"
                 ) from error
 
-    def only_action(self) -> int | None:
+    def only_action(self) -> int | list | None:
         """The one that the last evaluation played throughout, as the environment numbers it."""
         action = self._evaluated_policy.only_action()
-        return None if action is None else action + self.env.first_action
+        return None if action is None else np.add(action, self.env.first_action).tolist()
 
     @property
     def idle_settings(self) -> set[str]:

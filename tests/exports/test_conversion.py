@@ -8,6 +8,7 @@ import tensorflow as tf
 import pe_agents
 from pe_agents import zoo
 from pe_agents.exports import checking, conversion
+from pe_agents.exports.description import Description
 from tests import helpers
 
 # One model stands for all that have its graph.
@@ -90,7 +91,7 @@ def test_a_file_that_plays_one_kind_of_state_otherwise_is_not_written(
 def test_another_action_is_excused_only_if_it_is_tied(q_values, action, agrees):
     expected = {"q_values": np.array([[q_values]]), "action": np.array([6])}
     result = expected | {"action": np.array([action])}
-    assert checking.agree(result, expected, first_action=5) == agrees
+    assert checking.agree(result, expected, Description({}, first_action=5)) == agrees
 
 
 def test_refusals_name_their_cause_and_overwrite_nothing(tmp_path):

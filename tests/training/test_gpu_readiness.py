@@ -25,7 +25,8 @@ SMALL = ["Experiment.num_envs = 2", "Evaluation.episodes = 1"]
 ATARI = [*helpers.SMALL_ATARI, helpers.RING, "Experiment.replay_capacity = 100"]
 # Their environments need a package that the tests lack, or have no set.
 STAND_INS = dict.fromkeys(
-    ["sets/highway.gin", "sets/gym.gin", "sets/swarm.gin"], "tests.toy_envs:PickLargest-v0"
+    ["sets/highway.gin", "sets/gym.gin", "sets/swarm.gin", "sets/ppo.gin"],
+    "tests.toy_envs:PickLargest-v0",
 )
 
 
@@ -102,7 +103,8 @@ def test_the_check_finds_an_op_that_lacks_a_kernel():
 def test_every_op_of_a_shipped_config_has_a_gpu_kernel(files, traces, monkeypatch):
     monkeypatch.setattr(xla, "branches_wait", lambda: True)
     is_atari = "atari" in files[0]
-    bindings = [*SMALL, "Experiment.jit_compile = True"]
+    small = SMALL[1:] if "job_shop" in files[0] else SMALL  # Its copies play in groups.
+    bindings = [*small, "Experiment.jit_compile = True"]
     bindings += [*ATARI, f"Experiment.mixed_precision = {'cpu' not in files[0]}"] * is_atari
     with session.prepared(Request.create(files, bindings, env=STAND_INS.get(files[0]))) as trainer:
         exported = trainer.agent.policy(trainer.env).signatures(0).values()
