@@ -16,6 +16,7 @@ COMMANDS = {
     "figures": "redraw the bandit paper's figures from runs",
     "allocate": "split the next batch of an A/B/n test",
     "backtest": "replay past A/B/n tests under each policy",
+    "schedule": "schedule a job shop",
     "zoo": "list the trained models",
 }
 

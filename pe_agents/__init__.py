@@ -43,6 +43,7 @@ _SUBPACKAGES = (
     "packing",
     "replay",
     "rules",
+    "scheduling",
     "sweeps",
     "zoo",
 )

@@ -23,6 +23,7 @@ _MODULES = (
     "ab_tests.learning.environment",
     "bandits",
     "packing.environment",
+    "scheduling.environment",
 )
 
 

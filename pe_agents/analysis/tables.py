@@ -49,7 +49,7 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
     path.write_text(csv_text(table), encoding="utf-8")
 
 
-def csv_text(table: pd.DataFrame) -> str:
+def csv_text(table: pd.DataFrame, digits: int = 7) -> str:
     """A leading apostrophe keeps a spreadsheet from running a name as a formula."""
 
     def defused(cell: object) -> object:
@@ -57,7 +57,7 @@ def csv_text(table: pd.DataFrame) -> str:
             return cell
         return re.sub(r"^(?=\s*[=+\-@])", "'", printable(cell))
 
-    return table.map(defused).to_csv(index=False, float_format="%.7g")
+    return table.map(defused).to_csv(index=False, float_format=f"%.{digits}g")
 
 
 def with_intervals(estimates: pd.DataFrame) -> pd.Series:

@@ -26,6 +26,7 @@ def test_the_models_are_listed_with_their_scores_and_are_small():
         "bandit",
         "bin_packing",
         "bin_packing_weibull",
+        "job_shop",
         "pong",
         *PAPER,
         *ATARI_100K,
