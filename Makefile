@@ -40,7 +40,7 @@ benchmark-atari: $(READY) peer
 $(PEER)/.installed: | $(BIN)/python
 	$(BIN)/python -m venv $(PEER)
 	$(PEER)/bin/python -m pip install --quiet torch==2.13.0 stable-baselines3==2.9.2 \
-		ale-py==0.12.1 opencv-python-headless box2d pygame-ce
+		ale-py==0.12.1 opencv-python-headless box2d pygame-ce ortools==9.15.6755
 	touch $@
 
 # Needs uv. Moves every pin to the newest version that pyproject.toml allows.

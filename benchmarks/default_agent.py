@@ -15,14 +15,13 @@ from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
-import pandas as pd
 from absl import flags
 
 import pe_agents
 from benchmarks import peers
+from benchmarks.scores import Scores
 from launch import cli
 from pe_agents import registry
-from pe_agents.analysis import statistics, tables
 
 _EPISODES = 100
 
@@ -108,31 +107,13 @@ CHOSEN_AGENTS = flags.DEFINE_multi_enum("agent", list(AGENTS), list(AGENTS), "By
 SEEDS = flags.DEFINE_multi_integer("seed", range(5), "None of these chose the settings.")
 
 
-def read(path: Path) -> pd.DataFrame:
-    return pd.read_csv(path, index_col=["task", "agent", "seed"])
-
-
 def main() -> None:
-    if not (path := Path(SCORES.value)).exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text("task,agent,seed,return,cpu_seconds\n")
-    for seed, agent, task in itertools.product(
-        SEEDS.value, CHOSEN_AGENTS.value, CHOSEN_TASKS.value
-    ):
-        if (task, agent, seed) not in read(path).index:
-            score, seconds = AGENTS[agent](TASKS[task], seed)
-            with path.open("a") as file:
-                file.write(f"{task},{agent},{seed},{score:.2f},{seconds:.1f}\n")
-
-    runs = read(path).dropna(subset="return").groupby(["task", "agent"], sort=False)
-    means = runs["return"].apply(lambda x: pd.Series(statistics.mean(x.to_numpy())._asdict()))
-    cells = {
-        "Return": tables.with_intervals(means.unstack()),
-        "Seeds": runs.size().astype(str),
-        "CPU seconds": runs["cpu_seconds"].mean().dropna().map("{:.0f}".format),
-    }
-    for title, cell in cells.items():
-        print(tables.markdown(cell.unstack().rename_axis(title)), end="\n\n")
+    scores = Scores(Path(SCORES.value))
+    chosen = SEEDS.value, CHOSEN_AGENTS.value, CHOSEN_TASKS.value
+    for seed, agent, task in itertools.product(*chosen):
+        if not scores.has(task, agent, seed):
+            scores.add(task, agent, seed, *AGENTS[agent](TASKS[task], seed))
+    scores.print()
 
 
 if __name__ == "__main__":

@@ -25,5 +25,5 @@ def run(script: str, *arguments: object) -> list[float]:
             [PYTHON.value, path, *map(str, arguments)], text=True, env=env
         )
     except (OSError, subprocess.CalledProcessError) as error:
-        raise ConfigError(f"cannot run Stable-Baselines3 with --peer_python: {error}") from error
+        raise ConfigError(f"cannot run {script} with --peer_python: {error}") from error
     return [float(number) for number in output.splitlines()[-1].split()]
