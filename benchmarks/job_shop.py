@@ -54,7 +54,7 @@ def makespans(jobs: list, policy: str) -> dict[str, float]:
 def gaps(folder: Path) -> pd.DataFrame:
     rows: dict[str, list[pd.Series]] = {}
     for name, best in pd.read_csv(folder / "best_known.csv", index_col=0)["best_known"].items():
-        jobs = reading.as_jobs(reading.read(path := folder / f"{name}.txt"))
+        jobs = reading.as_jobs(reading.read(path := folder / f"{name}.txt")[1])
         if len(own := rows.setdefault(f"{len(jobs)}×{len(jobs[0])}", [])) == PER_SIZE.value:
             continue
         found = {k: x for policy in POLICIES.value for k, x in makespans(jobs, policy).items()}

@@ -23,7 +23,7 @@ CHART = flags.DEFINE_string("chart", None, "A new PNG, SVG or PDF file. Default:
 
 
 def main() -> None:
-    table = reading.read(source := Path(INSTANCE.value))
+    sheet, table = reading.read(source := Path(INSTANCE.value))
     output = Path(OUTPUT.value or f"{source.stem}.schedule.csv")
     chart = Path(CHART.value or output.parent / f"{output.stem}.png")
     if chart.suffix.lower() not in (".png", ".svg", ".pdf") or chart.resolve() == output.resolve():
@@ -34,6 +34,7 @@ def main() -> None:
         with writing_to(path):
             path.parent.mkdir(parents=True, exist_ok=True)
 
+    print(tables.printable(sheet.describe()), flush=True)
     found = scheduling.schedule(reading.as_jobs(table), **cli.keywords(POLICY, SAMPLES, SEED))
     table["start"] = [float(start) for job in found.starts for start in job]
     table["end"] = table["start"] + table["duration"]
@@ -41,7 +42,10 @@ def main() -> None:
     print(f"Makespan: {found.makespan:.12g}, by {found.found_by}")
     print(f"Lower bound: {found.lower_bound:.12g}, so at most {above:.1%} above the optimum")
     with writing_to(output):
-        output.write_text(tables.csv_text(table.sort_index(), digits=15), encoding="utf-8-sig")
+        times = {name: table[name].sort_index().to_numpy() for name in ("start", "end")}
+        style = {"sep": sheet.separator, "decimal": "," if sheet.has_decimal_commas else "."}
+        text = tables.csv_text(sheet.cells.assign(**times), digits=15, **style)
+        output.write_text(text, encoding="utf-8-sig")  # Without that mark, Excel garbles names.
     with writing_to(chart):
         gantt.draw(table, f"{source.name}: makespan {found.makespan:.12g}", chart)
     print(f"Starts: {output}\nChart: {chart}")

@@ -47,10 +47,11 @@ def _pair_entries(
         return []
     first, second = (sizes[name] for name in chosen)
     for name, shape in shapes.items():
-        if first != second and len(shape) == 3 and shape[:2] == (second, first):
+        if first != second and len(shape) <= 3 and shape[:2] == (second, first):
             raise ValueError(
                 f"{name} has the shape {shape}, but an entry for the pairs of "
-                f"{' and '.join(chosen)} begins with {(first, second)}: transpose it"
+                f"{' and '.join(chosen)} begins with {(first, second)}: transpose it, "
+                "or list it in `sets` if it is one"
             )
     return [name for name, x in shapes.items() if len(x) <= 3 and x[:2] == (first, second)]
 

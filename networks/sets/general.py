@@ -119,7 +119,7 @@ def set_network(
         return separate_heads(first_layer, num_heads, head_units, outputs, dueling, layer_norm)
 
     elements = math.prod(specs[name].shape[0] for name in chosen)
-    chosen_counts = members[1]
+    chosen_counts = counts[chosen[0]] if chosen else None
     if len(chosen) == 2:
         x = Pairs(units, chosen)([*member(chosen[0]), *member(chosen[1])])
         chosen_counts = PairCounts(dtype="float32")([counts[name] for name in chosen])

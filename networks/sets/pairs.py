@@ -61,6 +61,7 @@ class Gaps(Layer):
             )
             for name, width, x in zip(("first", "second"), widths, picks, strict=True)
         ]
+        super().build(input_shape)
 
     def call(self, inputs: Sequence[tf.Tensor]) -> tf.Tensor:
         first, second = (

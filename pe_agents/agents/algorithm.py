@@ -107,6 +107,9 @@ class Algorithm(abc.ABC):
         """Before any training, gives the network these, and any copy of it too."""
         self.network.set_weights(weights)
 
+    def require_no_fault(self) -> None:  # noqa: B027 - few algorithms can have one.
+        """Called after each chunk of steps, to raise what a compiled program cannot."""
+
     def schedules(self) -> Mapping[str, float]:
         """The present value of whatever changes with time, for the logs."""
         return self.collect_policy.schedules()

@@ -8,14 +8,14 @@ import tensorflow as tf
 from tf_agents.trajectories import PolicyStep, TimeStep, Transition
 from tf_agents.typing import types
 
-from pe_agents.agents import actor_critic
-from pe_agents.agents.algorithm import Algorithm, Setup, State, Statistics, hidden_state
-from pe_agents.agents.groups import EPISODE_SPEC, Groups
+from pe_agents.agents import actor
+from pe_agents.agents.advantages import Critic, Estimates, Estimator, Groups
+from pe_agents.agents.algorithm import Algorithm, Setup, State, Statistics
 from pe_agents.agents.optimization import copy_before_use, fused_step
 from pe_agents.agents.rollout_buffer import RolloutBuffer, merge_time, require_whole_rollouts
 from pe_agents.annotations import Amount, Count, Share
 from pe_agents.errors import ConfigError
-from pe_agents.rules.policy_gradients import clipped_surrogate_loss, generalized_advantages
+from pe_agents.rules.policy_gradients import clipped_surrogate_loss
 from pe_agents.runtime import clock, seeds
 from pe_agents.runtime.actions import ActionLayout
 from pe_agents.runtime.programs import Program
@@ -30,9 +30,7 @@ class _Examples(NamedTuple):
     place: tf.Tensor  # Of its observation, in the rollout.
     action: tf.Tensor
     log_probability: tf.Tensor  # Of each choice, when it was made.
-    advantage: tf.Tensor
-    returns: tf.Tensor | tuple[()]
-    is_used: tf.Tensor
+    estimates: Estimates
 
 
 @gin.register("ppo", module="pe_agents", denylist=["setup"])
@@ -52,7 +50,8 @@ class PPO(Algorithm):
             and their mean return is the baseline. A rollout should last as long as an episode.
     """
 
-    collect_policy: actor_critic.SamplingPolicy
+    collect_policy: actor.SamplingPolicy
+    unread_settings: list[str]
     is_traceable = True
 
     def __init__(
@@ -67,45 +66,43 @@ class PPO(Algorithm):
     ) -> None:
         _require_fit(setup, group_size)
         self.setup, self.group_size = setup, group_size
-        self._epochs, self._gamma, self._lambda = epochs, gamma, lambda_
+        self._epochs, self._gamma = epochs, gamma
         self._clip, self._entropy_weight = clip, entropy_weight
         self._layout, self._clock = ActionLayout.of(setup.action_spec), clock.current()
         self._rng = seeds.generator(setup.seed, "minibatches")
 
         units, seen = setup.standardization, setup.time_step_spec.observation
         factory = units.network(setup.network) if units else setup.network
-        self._groups = Groups(group_size, setup.num_envs) if group_size > 1 else None
-        self._networks = [
-            actor_critic.option_network(seen, self._layout, factory)
-            for _ in range(1 if self._groups else 2)
-        ]
-        self.network, self._critic = self._networks[0], self._networks[-1]
+        self.network = actor.option_network(seen, self._layout, factory)
+        self._ticks = setup.update_every_steps // setup.num_envs
+        self.unread_settings = [f"Exploration.{name}" for name in vars(setup.exploration)]
+        self.unread_settings += ["Schedule.target_period_steps", "multi_head_network.quantiles"]
+        if group_size > 1:
+            self._estimator: Estimator = Groups(group_size, setup.num_envs, self._ticks)
+            self.unread_settings += ["ppo.gamma", "ppo.lambda_"]
+        else:
+            critic = actor.option_network(seen, self._layout, factory)
+            self._estimator = Critic(critic, gamma, lambda_, _REWARD_SCALE if units else 1)
+        self.statistic_names = (*_STATISTICS, self._estimator.statistic_name)
+        self._networks = [self.network, *self._estimator.networks]
         self._weights = [x for network in self._networks for x in network.trainable_weights]
         self._descend = fused_step(setup.optimizer, self._weights)
-        specs = setup.time_step_spec, setup.action_spec
-        self.collect_policy = actor_critic.SamplingPolicy(*specs, self.network, setup.seed)
 
-        self._ticks = setup.update_every_steps // setup.num_envs
-        info_spec = self.collect_policy.info_spec, EPISODE_SPEC if self._groups else ()
-        spec = Transition(specs[0], PolicyStep(specs[1], (), info_spec), self._kept(specs[0]))
-        # A group that ends in this rollout may have begun in the one before.
-        self._rollout = RolloutBuffer(spec, setup.num_envs, self._ticks * (1 + bool(self._groups)))
-
-        self.statistic_names = (*_STATISTICS, "used_share" if self._groups else "value_loss")
-        self.unread_settings = (
-            *(f"Exploration.{name}" for name in vars(setup.exploration)),
-            *("Schedule.target_period_steps", "multi_head_network.quantiles"),
-            *(("ppo.gamma", "ppo.lambda_") if self._groups else ()),
+        time_step, action = setup.time_step_spec, setup.action_spec
+        self.collect_policy = actor.SamplingPolicy(time_step, action, self.network, setup.seed)
+        info = self.collect_policy.info_spec, self._estimator.note_spec
+        spec = Transition(
+            time_step, PolicyStep(action, (), info), self._estimator.kept_of(time_step)
+        )
+        self._rollout = RolloutBuffer(
+            spec, setup.num_envs, self._ticks * self._estimator.rollouts_kept
         )
 
     def observe(self, time_step: TimeStep, policy_step: PolicyStep, outcome: TimeStep) -> None:
-        episode = self._groups.follow(time_step, outcome) if self._groups else ()
-        policy_step = policy_step._replace(info=(policy_step.info, episode))
-        self._rollout.add(time_step, policy_step, self._kept(outcome))
-
-    def _kept(self, outcome: TimeStep) -> TimeStep:
-        """Only a critic looks at where a step has led."""
-        return outcome._replace(observation=()) if self._groups else outcome
+        info = policy_step.info, self._estimator.note(time_step, outcome)
+        self._rollout.add(
+            time_step, policy_step._replace(info=info), self._estimator.kept_of(outcome)
+        )
 
     def update(self) -> Statistics:
         return self.learn()
@@ -118,10 +115,11 @@ class PPO(Algorithm):
     def _learn(self) -> Statistics:
         """Every epoch, in shuffled minibatches. Gives each statistic's mean over them."""
         examples, size = self._examples(), self.setup.batch_size
-        keys = self._rng.uniform([self._epochs, examples.is_used.shape[0]])
-        order = tf.argsort(tf.where(examples.is_used, keys, 2.0), stable=True)
+        is_used = examples.estimates.is_used
+        keys = self._rng.uniform([self._epochs, is_used.shape[0]])
+        order = tf.argsort(tf.where(is_used, keys, 2.0), stable=True)
         order = tf.reshape(order, [self._epochs, -1, size])
-        used = tf.reduce_sum(tf.cast(examples.is_used, tf.int32))
+        used = tf.reduce_sum(tf.cast(is_used, tf.int32))
         per_epoch = (used + size - 1) // size
 
         def step(index: tf.Tensor, sums: Statistics) -> tuple[tf.Tensor, Statistics]:
@@ -136,9 +134,8 @@ class PPO(Algorithm):
         zeros, count = dict.fromkeys(self.statistic_names, 0.0), self._epochs * per_epoch
         _, sums = tf.while_loop(lambda i, _: i < count, step, (0, zeros), parallel_iterations=1)
         means = {name: x / tf.cast(tf.maximum(count, 1), tf.float32) for name, x in sums.items()}
-        if self._groups:
-            means["used_share"] = tf.cast(used / self.setup.update_every_steps, tf.float32)
-        return means
+        means["used_share"] = tf.cast(used / self.setup.update_every_steps, tf.float32)
+        return {name: means[name] for name in self.statistic_names}
 
     def _examples(self) -> _Examples:
         steps, places = self._rollout.transitions(), self._rollout.places()
@@ -147,24 +144,9 @@ class PPO(Algorithm):
             some = self._observations(places[:, -self._ticks :: stride])
             steps = steps._replace(time_step=steps.time_step._replace(observation=some))
             steps = units(steps, self._gamma, self._networks)
-        before, (action, _, (log_probability, episodes)), after = steps
-        if self._groups:
-            ends = after.is_last() & self._rollout.is_written()
-            advantage, is_used = self._groups.advantages(episodes, ends, self._ticks)
-            rest = advantage, (), is_used & self._rollout.is_written()
-        else:
-            value, next_value = (
-                tf.gather(actor_critic.value(self._critic, x.observation), places)
-                for x in self._rollout.unordered()[::2]
-            )
-            reward, discount = after.reward * (_REWARD_SCALE if units else 1), after.discount
-            advantage = generalized_advantages(
-                reward, self._gamma * discount, value, next_value, before.is_mid(), self._lambda
-            )
-            mean, variance = tf.nn.moments(advantage, [0, 1])
-            standard = tf.math.divide_no_nan(advantage - mean, tf.sqrt(variance))
-            rest = standard, advantage + value, tf.ones_like(reward, tf.bool)
-        return merge_time(_Examples(places, action, log_probability, *rest))
+        action, _, (log_probability, _) = steps.action_step
+        estimates = self._estimator.estimate(steps, self._rollout)
+        return merge_time(_Examples(places, action, log_probability, estimates))
 
     def _observations(self, places: tf.Tensor) -> types.NestedTensor:
         held = self._rollout.unordered().time_step.observation
@@ -173,11 +155,11 @@ class PPO(Algorithm):
     def _losses(self, batch: _Examples) -> dict[str, tf.Tensor]:
         def mean(values: tf.Tensor) -> tf.Tensor:
             """Over choices and examples. One that only fills the last minibatch counts as 0."""
-            return tf.reduce_mean(tf.where(batch.is_used[:, None], values, 0.0))
+            return tf.reduce_mean(tf.where(batch.estimates.is_used[:, None], values, 0.0))
 
         seen = self._observations(batch.place)
         options = tf.reshape(batch.action, batch.log_probability.shape)
-        choices = actor_critic.distribution(self.network, seen, self._layout, training=True)
+        choices = actor.distribution(self.network, seen, self._layout, training=True)
         log_ratio = choices.log_probability(options) - batch.log_probability
         ratio = tf.exp(tf.minimum(log_ratio, 20))  # An overflow would make the gradient NaN.
         found = {
@@ -185,30 +167,27 @@ class PPO(Algorithm):
             "approximate_kl": mean(ratio - 1 - log_ratio),
             "clipped_share": mean(tf.cast(tf.abs(ratio - 1) > self._clip, tf.float32)),
         }
-        loss = mean(clipped_surrogate_loss(ratio, batch.advantage[:, None], self._clip))
+        loss = mean(clipped_surrogate_loss(ratio, batch.estimates.advantage[:, None], self._clip))
         loss -= self._entropy_weight * (1 - self._clock.share_of_learning()) * found["entropy"]
-        if not self._groups:
-            errors = actor_critic.value(self._critic, seen, training=True) - batch.returns
-            found["value_loss"] = tf.reduce_mean(errors**2)
-            loss += found["value_loss"]
-        return found | {"loss": loss + sum(x for net in self._networks for x in net.losses)}
+        others = self._estimator.losses(seen, batch.estimates)
+        penalties = [x for network in self._networks for x in network.losses]
+        return found | others | {"loss": loss + sum([*others.values(), *penalties])}
+
+    def require_no_fault(self) -> None:
+        self._estimator.require_no_fault()
 
     def policy(
         self, time_step_spec: TimeStep, action_spec: types.BoundedTensorSpec, epsilon: float
-    ) -> actor_critic.LikeliestPolicy:
-        return actor_critic.LikeliestPolicy(time_step_spec, action_spec, self.network, epsilon)
+    ) -> actor.LikeliestPolicy:
+        return actor.LikeliestPolicy(time_step_spec, action_spec, self.network, epsilon)
 
     def state(self) -> State:
-        critic = {
-            "critic": list(self._critic.weights),
-            **hidden_state("whole_critic", self._critic),
-        }
         return {
             "optimizer": self.setup.optimizer,
             "policy_rng": self.collect_policy.rng,
             "minibatch_rng": self._rng,
             "rollout": self._rollout.variables,
-            **({"groups": self._groups} if self._groups else critic),
+            **self._estimator.state(),
         }
 
 

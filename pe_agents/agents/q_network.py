@@ -18,6 +18,7 @@ from pe_agents.agents.joint_actions import JointActions
 from pe_agents.annotations import Count, require
 from pe_agents.envs import Masked
 from pe_agents.errors import ConfigError
+from pe_agents.runtime.actions import ActionLayout
 
 
 class QNetwork(network.Network):
@@ -53,6 +54,7 @@ class QNetwork(network.Network):
             # No trace of ours uses AutoGraph, so converting each layer would only cost time.
             build = tf.autograph.experimental.do_not_convert(lambda *x: factory(*x))
             built = build(seen, num_actions, self.num_heads)
+        require_fixed_options(built, self.joint.layout)
         outputs = built.output if isinstance(built.output, dict) else {"q_values": built.output}
         if "quantiles" in outputs:
             outputs = outputs | by_head(outputs["quantiles"], self.num_heads)
@@ -76,6 +78,15 @@ class QNetwork(network.Network):
     ) -> tuple[tf.Tensor, types.NestedTensor]:
         q_values = self.model(observation, training=training)
         return (q_values if self._has_head_axis else q_values[:, 0]), network_state
+
+
+def require_fixed_options(model: keras.Model, layout: ActionLayout) -> None:
+    """A network whose actions are a set's elements would misread several choices in silence."""
+    if not layout.is_single and any(x.shape[-1] is None for x in model.outputs):
+        raise ConfigError(
+            f"the network picks one element of a set, but the action is {layout}: "
+            "bind set_network.choose_for, and not choose_from"
+        )
 
 
 def _within_the_weight_limit() -> contextlib.AbstractContextManager:

@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -49,7 +50,7 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
     path.write_text(csv_text(table), encoding="utf-8")
 
 
-def csv_text(table: pd.DataFrame, digits: int = 7) -> str:
+def csv_text(table: pd.DataFrame, digits: int = 7, **options: Any) -> str:
     """A leading apostrophe keeps a spreadsheet from running a name as a formula."""
 
     def defused(cell: object) -> object:
@@ -57,7 +58,11 @@ def csv_text(table: pd.DataFrame, digits: int = 7) -> str:
             return cell
         return re.sub(r"^(?=\s*[=+\-@])", "'", printable(cell))
 
-    return table.map(defused).to_csv(index=False, float_format=f"%.{digits}g")
+    return (
+        table.map(defused)
+        .rename(columns=defused)
+        .to_csv(index=False, float_format=f"%.{digits}g", **options)
+    )
 
 
 def with_intervals(estimates: pd.DataFrame) -> pd.Series:

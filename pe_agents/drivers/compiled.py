@@ -44,7 +44,7 @@ class CompiledDriver(Driver):
         ticks = len(updates)
         padded = np.pad(updates, (0, self.max_ticks - ticks))
         results = self._playing.run_flat([padded, ticks])
-        self._require_playable_choices()
+        self._require_no_fault()
         return self._chunk(*(result.numpy()[:ticks] for result in results))
 
     def state(self) -> State:

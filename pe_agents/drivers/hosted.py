@@ -55,7 +55,7 @@ class HostedDriver(Driver):
         try:
             columns = zip(*self._ticks(updates), strict=True)
         finally:  # The environment may have failed on such an action.
-            self._require_playable_choices()
+            self._require_no_fault()
         self.unreported_steps = 0
         return self._chunk(*map(np.array, columns))
 

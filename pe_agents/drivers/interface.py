@@ -72,9 +72,11 @@ class Driver(abc.ABC):
             dict(zip(self.statistic_names, learning.T, strict=True)),
         )
 
-    def _require_playable_choices(self) -> None:
+    def _require_no_fault(self) -> None:
         if isinstance(self.policy, SeededPolicy):
             self.policy.require_playable_choices()
+        if self.algorithm:
+            self.algorithm.require_no_fault()
 
     def _update(self) -> list[tf.Tensor]:
         """One update's statistics, in the order of their names."""

@@ -254,7 +254,16 @@ class Gymnasium(VectorAdapter):
     def _reset(self, seed: int) -> tuple:
         if self._group_size == 1:
             return super()._reset(seed)
-        return self._reset_in_groups(np.ones(self.batch_size, bool))
+        observation, info = self._reset_in_groups(np.ones(self.batch_size, bool))
+        raise_any_fault(info)
+        for entry in tf.nest.flatten(observation):
+            by_group = entry.reshape(self.batch_size // self._group_size, self._group_size, -1)
+            if (by_group != by_group[:, :1]).any():
+                raise ConfigError(
+                    f"{self.name} begins differently from one seed, so it cannot play in groups: "
+                    "call super().reset(seed=seed), and draw from self.np_random"
+                )
+        return observation, info
 
     def _step(self, action: np.ndarray) -> tuple:
         observation, reward, terminated, truncated, info = super()._step(action)

@@ -60,6 +60,8 @@ class Policy:
         outputs = export(inputs | self._mask(action_mask, inputs, batch))
 
         highest = values_in(outputs).max(axis=(1, 2))
+        if "logits" in outputs and outputs["action"].ndim > 1:  # Padding has a choice of its own.
+            highest[np.isneginf(highest)] = 0
         if np.isneginf(highest).any():
             raise ConfigError("the policy was given an action mask that allows only padding")
         if not np.isfinite(highest).all():

@@ -59,7 +59,7 @@ class ActionLayout:
         return np.stack(picks, axis=1).reshape(-1, *self.sizes.shape)
 
     def is_playable(self, masks: np.ndarray) -> bool:
-        return bool(np.logical_or.reduceat(masks, self.starts, axis=-1).all())
+        return bool(self._has_options(masks).all())
 
     def check_mask(self, value: Any, batch: tuple[int, ...] = ()) -> np.ndarray:
         """As booleans. Several choices' masks may also come one by one, or as a matrix's rows."""
@@ -72,9 +72,13 @@ class ActionLayout:
                 f"the action mask {shown}, which must be {self.width} zeros and ones{each}{order}"
             )
         if not self.is_playable(mask):
-            nothing = "no action" if self.is_single else "no option in one of its choices"
+            choice = np.nonzero(~self._has_options(mask))[-1][0]
+            nothing = "no action" if self.is_single else f"no option in choice {choice}"
             raise EnvironmentFault(f"an action mask that allows {nothing}")
         return mask.astype(bool)
+
+    def _has_options(self, masks: np.ndarray) -> np.ndarray:
+        return np.logical_or.reduceat(masks, self.starts, axis=-1, dtype=bool)
 
     def _joined(self, value: Any, batch: tuple[int, ...]) -> Any:
         with contextlib.suppress(TypeError):  # It is flat already.

@@ -1,5 +1,7 @@
 """A schedule as a Gantt chart."""
 
+import os
+import re
 from pathlib import Path
 
 import matplotlib
@@ -24,6 +26,9 @@ def draw(table: pd.DataFrame, title: str, path: Path) -> None:
     makespan = ends.max() or 1
     corners = [(starts, rows - 0.4), (starts, rows + 0.4), (ends, rows + 0.4), (ends, rows - 0.4)]
     colours = 0.65 * matplotlib.colormaps["tab20"](jobs % 20) + 0.35  # Pale, for black labels.
+    # What all names begin with, such as "WO-2026-", would leave most bars no room for theirs.
+    common = os.path.commonprefix(table["job"].tolist())  # noqa: RUF071 - these are no paths.
+    prefix = re.sub(r"[^\W_]*$", "", common)
     height = 1.1 + _ROW_INCHES * min(len(machines), _MOST_ROWS)
     with plots.figure(path, _WIDTH_INCHES, height) as figure:
         axes = figure.subplots()
@@ -32,12 +37,15 @@ def draw(table: pd.DataFrame, title: str, path: Path) -> None:
         axes.add_collection(PolyCollection(list(bars), facecolors=colours, **edge))  # type: ignore[arg-type]
         room = (ends - starts) / makespan * _LETTERS_ACROSS * (len(machines) <= _MOST_ROWS)
         for job, row, middle, letters in zip(
-            table["job"], rows, (starts + ends) / 2, room, strict=True
+            table["job"].str.removeprefix(prefix), rows, (starts + ends) / 2, room, strict=True
         ):
             if len(job) + 0.3 <= letters:
                 axes.text(middle, row, printable(job), ha="center", va="center", fontsize=6)
         shown = range(0, len(machines), -(-len(machines) // _MOST_ROWS))
         axes.set_yticks(shown, [printable(machines[row])[:_LONGEST_NAME] for row in shown])
         axes.set(xlim=(0, makespan), ylim=(len(machines) - 0.5, -0.5), title=printable(title))
-        axes.set(xlabel="Time", ylabel="Machine")
+        axes.set(
+            xlabel="Time" + f". Each job's name begins with {printable(prefix)}" * bool(prefix),
+            ylabel="Machine",
+        )
         axes.grid(False, axis="y")

@@ -1,5 +1,6 @@
-"""An instance's file, in the standard text format or as CSV, as a table of operations."""
+"""An instance's file, in the standard text format or as CSV."""
 
+import dataclasses
 import io
 import re
 from pathlib import Path
@@ -8,45 +9,70 @@ import bs4
 import pandas as pd
 
 from pe_agents import limits
-from pe_agents.errors import ConfigError, blaming, one_line
+from pe_agents.errors import ConfigError, blaming
+from pe_agents.scheduling import columns
 
 _MAX_BYTES = 20_000_000
-_SEPARATORS = ",;\t|"
-_LINES_ABOVE_HEADER = 20
-# What each column may be called. Case, a unit in brackets and a word such as "id" do not count.
-_TITLES = {
-    "job": ("job", "order", "work order"),
-    "machine": ("machine", "resource", "work center", "work centre", "station"),
-    "duration": ("duration", "processing time", "time", "minutes", "hours", "seconds", "days"),
-    "step": ("step", "operation", "op", "sequence", "seq"),
-}
-_NEEDED = ("job", "machine", "duration")
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d{1,2})?", re.ASCII)
 
 
-def read(path: Path) -> pd.DataFrame:
-    """A row for each operation, in each job's order: `job`, `step`, `machine` and `duration`.
+@dataclasses.dataclass(frozen=True)
+class Sheet:
+    """A row for each operation.
 
-    The index is the operation's place in the file. Names stay text.
+    Attributes:
+        cells: As text, under the file's own titles. The index is the line.
+        roles: The place of the "job", "machine" and "duration" columns, and of any "step".
     """
+
+    cells: pd.DataFrame
+    roles: dict[str, int]
+    separator: str = ","
+
+    def __getitem__(self, role: str) -> pd.Series:
+        return self.cells.iloc[:, self.roles[role]].rename(role)
+
+    @property
+    def has_decimal_commas(self) -> bool:
+        has_point, has_comma = (self["duration"].str.contains(x, regex=False).any() for x in ".,")
+        return bool(has_comma or (self.separator == ";" and not has_point))
+
+    def describe(self) -> str:
+        titles = list(self.cells.columns)
+        used = ", ".join(f"{role} from {titles[place]!r}" for role, place in self.roles.items())
+        ignored = [repr(x) for i, x in enumerate(titles) if x and i not in self.roles.values()]
+        return (
+            f"Read {len(self.cells):,} operations of {self['job'].nunique():,} jobs on "
+            f"{self['machine'].nunique():,} machines: {used}"
+            + ", and each job's steps in the order that they stand" * ("step" not in self.roles)
+            + f". Ignored: {', '.join(ignored)}" * bool(ignored)
+        )
+
+
+def read(path: Path) -> tuple[Sheet, pd.DataFrame]:
+    """The file, and each line's `job`, `machine` and `duration`, job by job and step by step."""
     with blaming(str(path)):
         lines = _text(path).splitlines()
-        content = [(n, line) for n, line in enumerate(lines, 1) if line.partition("#")[0].strip()]
-        if not content:
+        content = [
+            (n, x) for n, line in enumerate(lines, 1) if (x := line.partition("#")[0].split())
+        ]
+        if not any(map(str.strip, lines)):
             raise ConfigError("it is empty")
-        is_standard = re.fullmatch(r"\s*\d+\s+\d+\s*", content[0][1].partition("#")[0])
-        table = _standard(content) if is_standard else _csv(lines)
-        if table.empty:
+        is_standard = content and re.fullmatch(r"[0-9]{1,9} [0-9]{1,9}", " ".join(content[0][1]))
+        sheet = _standard(content) if is_standard else _csv(lines)
+        if sheet.cells.empty:
             raise ConfigError("it has no operations")
-        if len(table) > limits.OPERATIONS:
+        if len(sheet.cells) > limits.OPERATIONS:
             raise ConfigError(f"it has over {limits.OPERATIONS:,} operations, the limit")
-        table["duration"] = _numbers(table, "duration")
-        return _in_order(table)[["job", "step", "machine", "duration"]]
+        parts = [_names(sheet["job"]), _names(sheet["machine"]), _durations(sheet)]
+        table = pd.concat(parts, axis=1).reset_index(drop=True)
+        keys = table.assign(job=pd.factorize(table["job"])[0], step=_steps(sheet))
+        return sheet, table.loc[keys.sort_values(["job", "step"]).index]
 
 
 def as_jobs(table: pd.DataFrame) -> list[list[tuple[str, float]]]:
     jobs: dict[str, list] = {}
-    for job, machine, duration in table[["job", "machine", "duration"]].itertuples(index=False):
+    for job, machine, duration in table.itertuples(index=False):
         jobs.setdefault(job, []).append((machine, duration))
     return list(jobs.values())
 
@@ -67,13 +93,13 @@ def _text(path: Path) -> str:
     return text
 
 
-def _standard(content: list[tuple[int, str]]) -> pd.DataFrame:
+def _standard(content: list[tuple[int, list[str]]]) -> Sheet:
     """`jobs machines`, and then for each job a line of `machine duration` pairs."""
-    (_, sizes), *lines = ((n, line.partition("#")[0].split()) for n, line in content)
+    (_, sizes), *lines = content
     jobs, machines = map(int, sizes)
     if len(lines) != jobs:
         raise ConfigError(f"its first line announces {jobs} jobs, but {len(lines)} lines follow")
-    rows = []
+    rows: list[tuple] = []
     for job, (line, words) in enumerate(lines):
         if len(words) % 2:
             raise ConfigError(f"line {line} must be pairs of a machine and a duration")
@@ -83,97 +109,66 @@ def _standard(content: list[tuple[int, str]]) -> pd.DataFrame:
             rows.append((line, str(job), str(int(machine)), duration))
         if len(rows) > limits.OPERATIONS:
             break
-    return pd.DataFrame(rows, columns=["line", *_NEEDED])
+    cells = pd.DataFrame(rows, columns=["line", *columns.NEEDED]).set_index("line")
+    if cells["machine"].nunique() > machines:
+        raise ConfigError(f"it announces {machines} machines, but has both 0 and {machines}")
+    return Sheet(cells, {role: place for place, role in enumerate(columns.NEEDED)})
 
 
-def _csv(lines: list[str]) -> pd.DataFrame:
-    top, separator, columns = _header(lines)
+def _csv(lines: list[str]) -> Sheet:
+    top, separator = columns.find_header(lines)
     try:
         cells = pd.read_csv(
-            io.StringIO("\n".join(lines[top:])),
+            io.StringIO("\n".join(lines)),
             sep=separator,
             header=None,
+            skiprows=top,
             dtype=str,
             na_filter=False,  # A machine may be called NA.
             skip_blank_lines=False,
             skipinitialspace=True,
         )
     except ValueError as error:
-        raise ConfigError(f"counting from its header, {one_line(error)}") from error
-    cells = cells.apply(lambda x: x.fillna("").str.strip())
+        if line := re.search(r"fields in (line \d+)", str(error)):
+            raise ConfigError(f"{line[1]} has more cells than the header") from error
+        raise ConfigError("a quotation mark is never closed") from error
+    cells = cells.apply(lambda x: x.fillna("").str.strip()).set_axis(cells.index + top + 1)
     is_row = (cells != "").any(axis=1) & (cells != cells.iloc[0]).any(axis=1)
-    table = pd.DataFrame({name: cells[place] for name, place in columns.items()})
-    table = table.assign(line=cells.index + top + 1)[is_row].reset_index(drop=True)
-    for name in ("job", "machine"):
-        _require(table, table[name] != "", name, "is blank, as under a merged cell or in a total")
-        spelt = table[name].str.casefold().str.split().str.join(" ")
-        usual = table[name].groupby(spelt).transform("first")
-        _require(table, table[name] == usual, name, "is spelt another way above")
-    table.attrs["has_decimal_commas"] = separator == ";"
-    return table
+    cells = cells.set_axis(cells.iloc[0].tolist(), axis=1)[is_row]
+    return Sheet(cells, columns.roles(cells), separator)
 
 
-def _header(lines: list[str]) -> tuple[int, str, dict[str, int]]:
-    """Its line, its separator, and the place of each column that it has."""
-    for top, line in enumerate(lines[:_LINES_ABOVE_HEADER]):
-        for separator in _SEPARATORS:
-            titles = list(map(_plain, line.split(separator)))
-            found = {name: [x for x in known if x in titles] for name, known in _TITLES.items()}
-            if not all(found[name] for name in _NEEDED):
-                continue
-            cells = pd.read_csv(io.StringIO(line), sep=separator, header=None, dtype=str).iloc[0]
-            titles, columns = list(map(_plain, cells.fillna(""))), {}
-            for name, known in _TITLES.items():
-                places = [i for i, title in enumerate(titles) if title in known]
-                places = [i for i in places if titles[i] == name] or places
-                if len(places) > 1:
-                    rivals = " and ".join(map(repr, cells[places]))
-                    raise ConfigError(f"{rivals} could each be the {name}: call only one {name!r}")
-                columns |= {name: places[0]} if places else {}
-            if "order" in titles and titles[columns["job"]] != "order" and "step" not in columns:
-                raise ConfigError("if the column 'order' orders each job's steps, call it 'step'")
-            return top, separator, columns
-    raise ConfigError(
-        "it must be a CSV file with the columns job, machine and duration, or else begin with the "
-        "numbers of jobs and machines"
-    )
+def _names(names: pd.Series) -> pd.Series:
+    _require(names, names != "", "is blank, as under a merged cell or in a total")
+    spelt = names.str.casefold().str.split().str.join(" ").to_numpy()
+    _require(names, names == names.groupby(spelt).transform("first"), "is spelt another way above")
+    return names
 
 
-def _plain(title: str) -> str:
-    words = re.findall(r"[^\W_]+", re.sub(r"[(\[].*", "", title.casefold()))
-    return " ".join(x for x in words if x not in ("id", "name", "no", "nr", "number"))
-
-
-def _numbers(table: pd.DataFrame, name: str) -> pd.Series:
-    texts = table[name]
-    _require(table, texts.str.fullmatch(_NUMBER), name, "is not a plain number")
+def _durations(sheet: Sheet) -> pd.Series:
+    texts = sheet["duration"]
+    _require(texts, texts.str.fullmatch(_NUMBER), "is not a plain number")
     # A mark before three digits may be a thousands separator, unless other cells show it is not.
-    for mark in (
-        ",." if table.attrs.get("has_decimal_commas") or texts.str.contains(",").any() else ""
-    ):
+    for mark in ",." if sheet.has_decimal_commas or sheet.separator == ";" else "":
         is_marked = texts.str.contains(mark, regex=False)
         is_unclear = is_marked & texts.str.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}")
         if is_unclear.sum() == is_marked.sum():
-            _require(table, ~is_unclear, name, "is ambiguous: write it with no thousands separator")
+            _require(texts, ~is_unclear, "is ambiguous: write it with no thousands separator")
     numbers = texts.str.replace(",", ".").astype(float)
-    _require(table, numbers >= 0, name, "is negative")
+    _require(texts, numbers >= 0, "is negative")
     return numbers
 
 
-def _in_order(table: pd.DataFrame) -> pd.DataFrame:
-    """By `step`, if that is a number. Otherwise a job's rows are in order already."""
-    table["job_number"] = pd.factorize(table["job"])[0]
-    if "step" not in table:
-        table["step"] = (table.groupby("job").cumcount() + 1).astype(str)
-    if not table["step"].str.fullmatch(_NUMBER).any():
-        return table.sort_values("job_number", kind="stable")
-    table["step_number"] = _numbers(table, "step")
-    _require(table, ~table.duplicated(["job", "step_number"]), "step", "is in its job twice")
-    return table.sort_values(["job_number", "step_number"])
+def _steps(sheet: Sheet) -> list[int]:
+    if "step" not in sheet.roles:
+        return list(range(len(sheet.cells)))
+    texts, numbers = sheet["step"], columns.step_numbers(sheet["step"])
+    _require(texts, numbers.notna(), "is not a whole number, alone or after the others' letters")
+    is_repeat = pd.concat([sheet["job"], numbers], axis=1).duplicated()
+    _require(texts, ~is_repeat, "is in its job twice")
+    return numbers.tolist()
 
 
-def _require(table: pd.DataFrame, is_right: pd.Series, name: str, fault: str) -> None:
-    if not is_right.all():
-        row = table[~is_right].iloc[0]
-        shown = f" {row[name][:40]!r}" if row[name] else ""
-        raise ConfigError(f"line {row['line']}: the {name}{shown} {fault}")
+def _require(cells: pd.Series, is_right: pd.Series, fault: str) -> None:
+    for line, cell in cells[~is_right.to_numpy()].items():
+        raise ConfigError(f"line {line}: the {cells.name}{f' {cell[:40]!r}' * bool(cell)} {fault}")

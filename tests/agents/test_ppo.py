@@ -6,8 +6,8 @@ from tf_agents.trajectories import PolicyStep, StepType, TimeStep
 
 import pe_agents
 from pe_agents import envs
+from pe_agents.agents.advantages import Groups
 from pe_agents.agents.categorical import Categoricals
-from pe_agents.agents.groups import Groups
 from pe_agents.agents.ppo import PPO
 from pe_agents.bandits import BernoulliBandit
 from pe_agents.runtime import seeds
@@ -73,7 +73,7 @@ def test_a_real_rollouts_returns_and_first_loss_by_hand(length, returns):
         step = env.advance(action)
         algorithm.observe(time_step, PolicyStep(action, (), info), step.outcome)
         time_step = step.time_step
-    assert algorithm._examples().returns.numpy() == pytest.approx(returns)
+    assert algorithm._examples().estimates.returns.numpy() == pytest.approx(returns)
     found = {name: float(x) for name, x in algorithm.update().items()}
     value_loss, entropy = np.mean((np.array([0, 5, 10, 0]) - returns) ** 2), np.log(2) / 2
     assert found["value_loss"] == pytest.approx(value_loss)
@@ -87,16 +87,16 @@ def test_a_group_is_learned_from_once_when_its_last_episode_ends():
     # Each step pays 1. The episodes are 0 and 2 on the first copy, and 1 and 3 on the second.
     kinds = ["F.lF.lF.", "F...lFl."]
     ends = np.array([[x == "l" for x in row] for row in kinds])
-    groups, steps = Groups(2, num_envs=2), []
+    groups, steps = Groups(2, num_envs=2, ticks=4), []
     for tick in range(8):
         first = np.where([row[tick] == "F" for row in kinds], StepType.FIRST, StepType.MID)
-        steps.append(groups.follow(*[TimeStep(first, np.ones(2), (), ())] * 2))
+        steps.append(groups.note(*[TimeStep(first, np.ones(2), (), ())] * 2))
     episodes = tf.nest.map_structure(lambda *x: tf.stack(x, axis=1), *steps)
     assert episodes.number[0].numpy().tolist() == [0, 0, 0, 2, 2, 2, 4, 4]
-    advantages, is_due = groups.advantages(episodes, tf.constant(ends), new_steps=4)
+    advantages, is_due = groups.advantages(episodes, tf.constant(ends))
     expected = [[-1, -1, -1, 1, 1, 1, 0, 0], [1, 1, 1, 1, 1, -1, -1, -1]]
     assert (advantages * tf.cast(is_due, tf.float32)).numpy().tolist() == expected
-    _, is_due = groups.advantages(episodes, tf.constant(ends), new_steps=3)
+    _, is_due = Groups(2, num_envs=2, ticks=3).advantages(episodes, tf.constant(ends))
     assert np.array_equal(is_due, np.isin(episodes.number, [2, 3]))
 
 
@@ -110,7 +110,7 @@ def test_a_group_is_learned_from_once_when_its_last_episode_ends():
     ids=["hosted", "processes", "compiled"],
 )
 def test_the_episodes_that_the_learner_groups_are_those_that_share_a_seed(make):
-    env, groups, rng, starts = make(), Groups(3, 6), np.random.default_rng(0), {}
+    env, groups, rng, starts = make(), Groups(3, 6, ticks=9), np.random.default_rng(0), {}
     is_hosted = isinstance(env, envs.Gymnasium)
     env.restart(0)
     if is_hosted:
@@ -120,7 +120,7 @@ def test_the_episodes_that_the_learner_groups_are_those_that_share_a_seed(make):
         time_step = env.restart(tick) if tick in (0, 11) else time_step  # noqa: F821
         drawn = time_step.observation.observation if is_hosted else env.state.rates
         step = env.advance(rng.integers(2, size=6))
-        numbers = groups.follow(time_step, step.outcome).number.numpy()
+        numbers = groups.note(time_step, step.outcome).number.numpy()
         for copy in np.flatnonzero(np.equal(time_step.step_type, StepType.FIRST)):
             starts.setdefault(numbers[copy] // 3, []).append(float(drawn[copy, 0]))
             if is_hosted:
@@ -130,6 +130,23 @@ def test_the_episodes_that_the_learner_groups_are_those_that_share_a_seed(make):
     assert all(len(set(group)) == 1 for group in starts.values())
     assert len({group[0] for group in starts.values()}) == len(starts) > 12
     assert np.median([len(group) for group in starts.values()]) == 3
+
+
+def test_groups_stop_where_they_could_not_learn():
+    groups, first = Groups(2, num_envs=2, ticks=1), np.full(2, StepType.FIRST)
+    for kinds in [(first, first + 1), (first + 1, first + 1), (first + 1, first + 2)]:
+        groups.require_no_fault()
+        groups.note(*(TimeStep(x, np.ones(2), (), ()) for x in kinds))
+    with pytest.raises(pe_agents.RunError, match=r"took 3 steps.*to at least 6"):
+        groups.require_no_fault()
+
+    class Unseeded(toy_envs.Lottery):
+        def reset(self, **_):
+            return super().reset()
+
+    (env := envs.Gymnasium(Unseeded, 2)).play_in_groups(2)
+    with pytest.raises(pe_agents.ConfigError, match="begins differently from one seed"):
+        env.restart(0)
 
 
 @pytest.mark.slow

@@ -32,7 +32,7 @@ def test_a_mask_may_come_flat_or_choice_by_choice():
         assert layout.check_mask(mask).tolist() == flat
         assert layout.check_mask([mask] * 2, batch=(2,)).tolist() == [flat] * 2
     assert ActionLayout([2, 2]).check_mask(np.eye(2)).tolist() == [1, 0, 0, 1]
-    with pytest.raises(EnvironmentFault, match="no option in one of its choices"):
+    with pytest.raises(EnvironmentFault, match="no option in choice 1"):
         layout.check_mask([1, 1, 0, 0, 0])
     with pytest.raises(EnvironmentFault, match="must be 4 zeros and ones: one for each option"):
         ActionLayout.of(spaces.MultiBinary(2)).check_mask([1, 0])
@@ -91,6 +91,12 @@ def exported_actions(run, folder, **inputs):
     return onnxruntime.InferenceSession(folder / "policy.onnx").run(["action"], inputs)[0]
 
 
+@pytest.mark.parametrize("config", ["sets/gym.gin", "sets/ppo.gin"])
+def test_choose_from_is_refused_for_several_choices(config):
+    with pytest.raises(pe_agents.ConfigError, match="choose_for, and not choose_from"):
+        pe_agents.dry_run(config, {"set_network.choose_from": "observation"}, env=ECHO)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("agent", "space", "masked"),
@@ -117,6 +123,7 @@ def test_several_choices_are_learned_and_exported(agent, space, masked, tmp_path
 @pytest.mark.slow
 def test_one_policy_chooses_for_any_number_of_elements(tmp_path):
     bindings = {"set_network.choose_for": "observation", "Schedule.update_every_steps": 256}
+    bindings |= {"set_network.padding_value": -1, "Schedule.batch_size": 64}
     bindings["Gymnasium.kwargs"] = {"space": "MultiDiscrete([3, 3], start=[1, 1])", "masked": True}
     folder = tmp_path / "run"
     pe_agents.train("sets/ppo.gin", bindings, env=ECHO, steps=6_144, root_dir=folder)
@@ -129,6 +136,7 @@ def test_one_policy_chooses_for_any_number_of_elements(tmp_path):
     assert run.policy.logits(seen, env.masks).shape == (21,)
     inputs = {"observation": seen[None], "action_mask": env.action_masks()[None]}
     assert np.array_equal(exported_actions(run, tmp_path, **inputs), [action])
+    assert run.policy([[-1], [-1]], [0, 1, 1, 1, 1, 1]).tolist() == [2, 1]
     with pytest.raises(pe_agents.ConfigError, match="no q_values, but logits"):
         run.policy.q_values(seen, env.masks)
 

@@ -140,7 +140,7 @@ def test_sum_scale_is_worth_that_many_copies_and_changes_only_sums(pooling, is_s
         (SPEC, {"choose_from": "jobs", "choose_for": "jobs"}, "not both"),
         (SPEC, {"choose_for": "jobs"}, "needs PPO, and a choice of one size for each of the 2"),
         (
-            SPEC | {"cost": tf.TensorSpec([2, 4, 1])},
+            SPEC | {"cost": tf.TensorSpec([2, 4])},
             {"choose_from": ["servers", "jobs"]},
             r"begins with \(4, 2\): transpose it",
         ),

@@ -1,4 +1,4 @@
-"""Any of our networks as a policy or as a critic, and the policies that play its logits."""
+"""Any of our networks with an output for each option, and the policies that play its logits."""
 
 from typing import Any
 
@@ -10,10 +10,9 @@ from tf_agents.trajectories import PolicyStep, TimeStep
 from tf_agents.typing import types
 
 from networks.ensembles import NetworkFactory
-from networks.equivariant import pool
 from pe_agents.agents.categorical import Categoricals
 from pe_agents.agents.policies import NetworkPolicy, SeededPolicy
-from pe_agents.agents.q_network import QNetwork
+from pe_agents.agents.q_network import QNetwork, require_fixed_options
 from pe_agents.envs import Masked
 from pe_agents.errors import ConfigError
 from pe_agents.runtime.actions import ActionLayout
@@ -27,6 +26,7 @@ def option_network(
     def build(*arguments: Any) -> keras.Model:
         model = factory(*arguments)
         if not (isinstance(model.output, dict) and "choices" in model.output):
+            require_fixed_options(model, layout)
             return model
         choices = model.output["choices"]
         if layout.sizes.ndim != 1 or np.any(layout.sizes != choices.shape[-1]):
@@ -44,12 +44,6 @@ def distribution(
     actor: keras.Model, observation: types.NestedTensor, layout: ActionLayout, **options: Any
 ) -> Categoricals:
     return Categoricals(actor(observation, **options)[:, 0], _mask_of(observation), layout)
-
-
-def value(critic: keras.Model, observation: types.NestedTensor, **options: Any) -> tf.Tensor:
-    """The mean of its outputs, so that the critic of an equivariant policy is invariant."""
-    outputs = critic(observation, **options)[:, 0]
-    return pool("mean", outputs[..., None], outputs != float("-inf"))[:, 0, 0]
 
 
 def _mask_of(observation: types.NestedTensor) -> tf.Tensor | None:
