@@ -52,7 +52,7 @@ class Sheet:
 def read(path: Path) -> tuple[Sheet, pd.DataFrame]:
     """The file, and each line's `job`, `machine` and `duration`, job by job and step by step."""
     with blaming(str(path)):
-        lines = _text(path).splitlines()
+        lines = re.split(r"\r\n?|\n", _text(path))
         content = [
             (n, x) for n, line in enumerate(lines, 1) if (x := line.partition("#")[0].split())
         ]
@@ -140,7 +140,8 @@ def _csv(lines: list[str]) -> Sheet:
 
 def _names(names: pd.Series) -> pd.Series:
     _require(names, names != "", "is blank, as under a merged cell or in a total")
-    spelt = names.str.casefold().str.split().str.join(" ").to_numpy()
+    spelt = names.str.normalize("NFKC").str.casefold().str.rstrip(".")
+    spelt = spelt.str.split().str.join(" ").to_numpy()
     _require(names, names == names.groupby(spelt).transform("first"), "is spelt another way above")
     return names
 

@@ -58,6 +58,7 @@ def test_the_standard_format(tmp_path):
         (CLEAN.replace("1.5", "1,5"), "line 2 has more cells than the header"),
         (CLEAN + "Total,,6.5\n", "line 6: the machine is blank"),
         (CLEAN.replace("B,Säge", "B,säge"), "'säge' is spelt another way"),
+        (CLEAN.replace("B,Säge", "B,Ｓäge."), "is spelt another way"),
         ("job,step,machine,duration\nA,1,x,1\nA,1,y,1\n", "'1' is in its job twice"),
         ("job,machine,time,hours\nA,x,1,2\n", "'time' and 'hours' could each be the duration"),
         ("job,step,machine,duration\nA,1.9,x,1\nA,1.10,y,1\n", "'1.9' is not a whole number"),
