@@ -1,9 +1,10 @@
 """`learn`: from an environment and an agent's settings to a trained run."""
 
+import contextlib
 import functools
 import inspect
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ParamSpec
 
@@ -75,7 +76,8 @@ def learn(
 
     env_lines = environments.as_bindings(env)
     if agent is None:
-        config = api.default_config([*env_lines, *objects.as_bindings(bindings)], quiet)
+        with _in_keywords_of(DQN()):
+            config = api.default_config([*env_lines, *objects.as_bindings(bindings)], quiet)
         agent = PPO() if config == PPO.config else DQN()
     keywords = {setting: keyword for keyword, setting in agent.settings().items()}
     values = {agent.settings()[keyword]: x for keyword, x in agent.chosen().items()}
@@ -101,13 +103,18 @@ def learn(
         for keyword, then in objects.stored_in(gin_text.bound_values([config])).items():
             if own.get(keyword, then) != then:
                 raise objects.edit_refusal(root_dir, keyword)
+    options |= {"root_dir": root_dir, "name": name, "callbacks": callbacks, "quiet": quiet}
+    with _in_keywords_of(agent), edits.watching(own):
+        api.train(agent.config, lines, **options)
+    return Run(root_dir)
+
+
+@contextlib.contextmanager
+def _in_keywords_of(agent: AgentSettings) -> Iterator[None]:
     try:
-        options |= {"root_dir": root_dir, "name": name, "callbacks": callbacks, "quiet": quiet}
-        with edits.watching(own):
-            api.train(agent.config, lines, **options)
+        yield
     except ConfigError as error:
         raise ConfigError(agent.in_keywords(str(error))) from error.__cause__
-    return Run(root_dir)
 
 
 def _label(agent: AgentSettings, lines: list[str]) -> str:

@@ -13,7 +13,8 @@ from tests import helpers
 
 # One model stands for all that have its graph.
 ALIKE = {"bin_packing_weibull", *(name for name in zoo.models() if name.endswith("_100k"))}
-Q_NETWORKS = sorted(zoo.models().keys() - {"ab_test"} - ALIKE | {"breakout_100k"})
+MODELS = sorted(zoo.models().keys() - {"ab_test"} - ALIKE | {"breakout_100k"})
+VALUES = {"job_shop": "logits"}
 
 
 def invented(shapes, dtypes):
@@ -25,7 +26,7 @@ def invented(shapes, dtypes):
     return arrays
 
 
-@pytest.mark.parametrize("name", Q_NETWORKS)
+@pytest.mark.parametrize("name", MODELS)
 def test_onnx_plays_any_batch_and_any_size_of_set(name, tmp_path):
     pe_agents.export(name, tmp_path / "policy.onnx", format="onnx")
     specs = zoo.load(name).signatures["serving_default"].structured_input_signature[1]
@@ -34,20 +35,21 @@ def test_onnx_plays_any_batch_and_any_size_of_set(name, tmp_path):
         {key: x.dtype.as_numpy_dtype for key, x in specs.items()},
     )
     session = onnxruntime.InferenceSession(tmp_path / "policy.onnx")
-    action, q_values = session.run(["action", "q_values"], inputs)
     expected = helpers.serve(zoo.folders()[name].policy, **inputs)
-    np.testing.assert_allclose(q_values, expected["q_values"], rtol=1e-3, atol=1e-4)
+    action, values = session.run(["action", output := VALUES.get(name, "q_values")], inputs)
+    np.testing.assert_allclose(values, expected[output], rtol=1e-3, atol=1e-4)
     assert action.tolist() == expected["action"].tolist()
 
 
-@pytest.mark.parametrize("name", Q_NETWORKS)
+@pytest.mark.parametrize("name", MODELS)
 def test_tflite_plays_one_state_of_the_trained_size(name, tmp_path):
     pe_agents.export(name, tmp_path / "policy.tflite", format="tflite")
     runner = tf.lite.Interpreter(str(tmp_path / "policy.tflite")).get_signature_runner()
     details = runner.get_input_details().items()
     inputs = invented(*({key: x[part] for key, x in details} for part in ("shape", "dtype")))
     result, expected = runner(**inputs), helpers.serve(zoo.folders()[name].policy, **inputs)
-    np.testing.assert_allclose(result["q_values"], expected["q_values"], rtol=1e-3, atol=1e-4)
+    output = VALUES.get(name, "q_values")
+    np.testing.assert_allclose(result[output], expected[output], rtol=1e-3, atol=1e-4)
     assert result["action"] == expected["action"]
 
 
