@@ -82,12 +82,12 @@ def count_candidates(front: Front) -> tf.Tensor:
 
 def candidates(front: Front, slots: int) -> tf.Tensor:
     """`[batch, slots]`: the first so many, as jobs. A spare slot has a number past the last job."""
-    count = front.start.shape[1]
-    left, found = tf.where(front.is_candidate, tf.range(count, dtype=tf.int64), count), []
+    count = float(front.start.shape[1])  # A GPU takes no minimum of int64.
+    left, found = tf.where(front.is_candidate, tf.range(count), count), []
     for _ in range(slots):
         found.append(tf.reduce_min(left, axis=1, keepdims=True))
-        left = tf.where(left == found[-1], tf.constant(count, tf.int64), left)
-    return tf.concat(found, axis=1)
+        left = tf.where(left == found[-1], count, left)
+    return tf.cast(tf.concat(found, axis=1), tf.int64)
 
 
 def dispatch(shop: Shop, front: Front, job: tf.Tensor) -> Shop:
