@@ -59,7 +59,8 @@ PEER = flags.DEFINE_bool("peer", False, "Instead, Stable-Baselines3's PPO on Mul
 
 def ours(name: str, seed: int, scores: Scores) -> None:
     """The rule plays the same games as the agent, which are each seed's own."""
-    task, rule = TASKS[name], {"rule": TASKS[name].rule} if TASKS[name].rule else None
+    task = TASKS[name]
+    rule = {"rule": task.rule} if task.rule else None
     registry.load()
     with tempfile.TemporaryDirectory() as folder:
         start = time.process_time()

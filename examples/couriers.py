@@ -90,4 +90,4 @@ def soonest_delivery(observation: dict[str, np.ndarray], mask: np.ndarray) -> in
     return best if mask[best] and busy[0, best % busy.size] < 1 else len(mask) - 1
 
 
-gymnasium.register("Couriers-v0", Couriers)
+gymnasium.register("Couriers-v0", f"{__name__}:Couriers")

@@ -53,7 +53,7 @@ def agree(found: Arrays, expected: Arrays, described: Description) -> bool:
         if not layout.holds(options):
             return False
         action, usual = (
-            np.ravel_multi_index(x.ravel(), layout.sizes.ravel()) if is_joint else layout.places(x)
+            np.ravel_multi_index(x.ravel(), [*layout.sizes.flat]) if is_joint else layout.places(x)
             for x in options
         )
         near_best = state >= state.max(axis=1, keepdims=True) - 2 * slack

@@ -77,8 +77,8 @@ def learn(
     env_lines = environments.as_bindings(env)
     if agent is None:
         with _in_keywords_of(DQN()):
-            config = api.default_config([*env_lines, *objects.as_bindings(bindings)], quiet)
-        agent = PPO() if config == PPO.config else DQN()
+            suited = api.default_config([*env_lines, *objects.as_bindings(bindings)], quiet)
+        agent = PPO() if suited == PPO.config else DQN()
     keywords = {setting: keyword for keyword, setting in agent.settings().items()}
     values = {agent.settings()[keyword]: x for keyword, x in agent.chosen().items()}
     if twice := min(values.keys() & bindings.keys(), default=None):

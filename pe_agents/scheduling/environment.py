@@ -95,20 +95,20 @@ class JobShop(TensorEnvironment[Game]):
         machine = tf.cast(ranks, tf.int64)
         duration = tf.where(exists, durations, 0.0)
         is_earlier = np.tri(most_machines, k=-1).T  # Its running sums are slow too.
-        flat = [
-            tf.reshape(x, [batch, -1])
-            for x in (
-                jobs[:, None] + tf.zeros_like(machine),
-                machine,
-                duration,
-                duration @ np.float32(is_earlier),
-                duration @ np.float32(is_earlier.T),
-            )
-        ]
-        load = shops.by_machine(tf.math.unsorted_segment_sum, flat[1], most_machines, flat[2])[0]
+        by_job = {
+            "job": jobs[:, None] + tf.zeros_like(machine),
+            "machine": machine,
+            "duration": duration,
+            "work_before": duration @ np.float32(is_earlier),
+            "work_after": duration @ np.float32(is_earlier.T),
+        }
+        flat = {name: tf.reshape(x, [batch, -1]) for name, x in by_job.items()}
+        (load,) = shops.by_machine(
+            tf.math.unsorted_segment_sum, flat["machine"], most_machines, flat["duration"]
+        )
         first = tf.broadcast_to(jobs * most_machines, [batch, most_jobs])
         shop = Shop(
-            *flat,
+            **flat,
             mean_duration=tf.reduce_sum(load, 1) / tf.cast(size[:, 0] * size[:, 1], tf.float32),
             next_operation=first,
             end_operation=first + tf.reduce_sum(tf.cast(exists, tf.int64), axis=2),

@@ -27,7 +27,8 @@ class Instance:
     """
 
     def __init__(self, jobs: Iterable[Iterable[tuple[Hashable, float]]]) -> None:
-        operations, sizes = [], []
+        operations: list[tuple[Hashable, Time]] = []
+        sizes = []
         for j, job in enumerate(_listed(jobs, "jobs", "jobs")):
             steps = _listed(job, f"job {j}", "(machine, duration) pairs")
             sizes.append(len(steps))
