@@ -16,6 +16,7 @@ from networks.equivariant import (
     SelfAttention,
 )
 from networks.heads import HeadDense, ScaleGradient
+from networks.keras_2 import keras
 from networks.lookup import lookup_network
 from networks.multi_head import multi_head_network
 from networks.quantiles import quantile_network
@@ -47,6 +48,7 @@ __all__ = [
     "cnn_torso",
     "grid_torso",
     "individual_network",
+    "keras",
     "lookup_network",
     "mlp_torso",
     "multi_head_network",

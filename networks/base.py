@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-import keras
 import tensorflow as tf
+
+from networks.keras_2 import keras
 
 # Saved models name their layers by this package, so it never changes.
 serializable = keras.saving.register_keras_serializable(package="pe_agents")

@@ -6,11 +6,11 @@ They compute in float32 under mixed precision too: bfloat16 cannot tell 1000 fro
 from collections.abc import Sequence
 from typing import Any
 
-import keras
 import numpy as np
 import tensorflow as tf
 
 from networks.base import Layer, serializable
+from networks.keras_2 import keras
 
 
 @serializable

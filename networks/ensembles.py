@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-import keras
 import tensorflow as tf
+
+from networks.keras_2 import keras
 
 # (observation_spec, num_actions, num_heads) -> a model with outputs [batch, heads, actions]
 NetworkFactory = Callable[[Any, int, int], keras.Model]

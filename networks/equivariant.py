@@ -9,10 +9,10 @@ times.
 from collections.abc import Sequence
 from typing import Any
 
-import keras
 import tensorflow as tf
 
 from networks.base import Activation, DenseLayer, layer_normalization, serializable
+from networks.keras_2 import keras
 
 
 def _fill_padding(x: tf.Tensor, mask: tf.Tensor | None, value: float) -> tf.Tensor:

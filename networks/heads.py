@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import keras
 import tensorflow as tf
 
 from networks.base import (
@@ -15,6 +14,7 @@ from networks.base import (
     normalized,
     serializable,
 )
+from networks.keras_2 import keras
 
 
 @serializable

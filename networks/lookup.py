@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-import keras
 import tensorflow as tf
 
 from networks.encodings import CountFrom
 from networks.heads import separate_heads
+from networks.keras_2 import keras
 
 
 def lookup_network(

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-import keras
 import tensorflow as tf
 
 from networks.base import serializable
+from networks.keras_2 import keras
 
 
 def mask_actions(q_values: tf.Tensor, playable: tf.Tensor) -> tf.Tensor:

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
-import keras
 import tensorflow as tf
 
 from networks.base import dense
 from networks.heads import ScaleGradient, separate_heads
+from networks.keras_2 import keras
 from networks.torsos import cnn_torso, is_image, mlp_torso
 
 Torso = Callable[[tf.Tensor, tf.TensorSpec], tf.Tensor]

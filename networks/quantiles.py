@@ -2,10 +2,10 @@
 
 from typing import Any
 
-import keras
 import tensorflow as tf
 
 from networks.ensembles import NetworkFactory
+from networks.keras_2 import keras
 
 
 def quantile_network(

@@ -5,10 +5,10 @@ import contextvars
 from collections.abc import Iterator
 from typing import Any
 
-import keras
 import tensorflow as tf
 
 from networks.base import Layer, serializable
+from networks.keras_2 import keras
 
 MEMORY = 100_000  # Statistics are of about this many of the latest examples.
 MOMENTS = "count_mean_deviation"  # The name of the weight that holds them.

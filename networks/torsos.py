@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-import keras
 import numpy as np
 import tensorflow as tf
 
 from networks.base import Conv2D, chain, dense, fan_in_uniform, hidden_layers, serializable
 from networks.encodings import CountFrom, FourierFeatures, Labels, OneHot, ScaleByBounds
+from networks.keras_2 import keras
 from networks.standardization import Standardize, is_standardizing
 
 # (filters, kernel size, stride) of each convolution.

@@ -11,7 +11,10 @@ from pe_agents.errors import ConfigError, Error, Interrupted, RunError
 from pe_agents.front_end.learning import learn
 from pe_agents.front_end.run import Run
 from pe_agents.front_end.settings import DQN, PPO, QLambda
+from pe_agents.runtime import stack
 from pe_agents.version import __version__ as __version__
+
+stack.prepare()
 
 __all__ = [
     "DQN",

@@ -123,7 +123,7 @@ def act(
         registry.load()
         from pe_agents.replay import reverb_replay
 
-        reverb_replay.require_available()
+        reverb_replay.require_available("a remote actor")
         from pe_agents.training.remote import actor
 
         return actor.act(request, server, wait_seconds, quiet)

@@ -11,6 +11,7 @@ from pathlib import Path
 _LIBRARIES = sys.stdlib_module_names | {
     *("launch", "networks", "pe_agents", "absl", "ale_py", "gin", "gymnasium", "keras"),
     *("numpy", "pandas", "reverb", "tensorflow", "tensorflow_probability", "tf_agents"),
+    "tf_keras",
 }
 
 

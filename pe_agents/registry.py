@@ -49,10 +49,10 @@ def require_own_networks() -> None:
 def _name_parts_that_know_no_gin() -> None:
     import gin
     import gymnasium
-    import keras
     from tf_agents.utils import common
 
     import networks
+    from networks import keras
     from pe_agents import rules
     from pe_agents.rules import committees
 

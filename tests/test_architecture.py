@@ -6,9 +6,9 @@ import subprocess
 import sys
 
 import gin
-import keras
 import pytest
 
+from networks import keras
 from pe_agents.agents import EnsembleAgent, QNetwork
 from tests import helpers
 from tests.agents.test_agents import SPECS, table

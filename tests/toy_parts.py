@@ -3,9 +3,9 @@
 import dataclasses
 
 import gin
-import keras
 import tensorflow as tf
 
+from networks import keras
 from pe_agents.replay import RingReplay
 
 

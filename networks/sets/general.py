@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 
-import keras
 import numpy as np
 import tensorflow as tf
 
@@ -12,6 +11,7 @@ from networks.base import chain, dense, hidden_layers, normalized
 from networks.encodings import FourierFeatures, ScaleByBounds
 from networks.equivariant import AttentionBlock, Individual, IndividualPooling
 from networks.heads import ScaleGradient, separate_heads
+from networks.keras_2 import keras
 from networks.sets.entries import sort_entries
 from networks.sets.layers import (
     ElementActions,

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-import keras
 import tensorflow as tf
 
 from networks.base import Layer, serializable
 from networks.equivariant import pool, poolings
+from networks.keras_2 import keras
 from networks.masking import mask_actions
 
 

@@ -7,12 +7,12 @@ counts each pair, and is 0 where either element is padding.
 from collections.abc import Sequence
 from typing import Any
 
-import keras
 import numpy as np
 import tensorflow as tf
 
 from networks.base import DenseLayer, Layer, serializable
 from networks.equivariant import pool, poolings
+from networks.keras_2 import keras
 
 
 @serializable

@@ -8,12 +8,12 @@ features all equal `padding_value` is padding: it changes no other Q-value, and 
 from collections.abc import Sequence
 from functools import partial
 
-import keras
 import tensorflow as tf
 
 from networks.base import chain, dense, elu, hidden_layers
 from networks.equivariant import Individual, IndividualPooling, SelfAttention
 from networks.heads import ScaleGradient
+from networks.keras_2 import keras
 from networks.sets.layers import SetInput, SetOutput, set_input
 from networks.standardization import Standardize, is_standardizing
 

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-import keras
 import tensorflow as tf
 
 from networks.base import Layer, chain, dense, hidden_layers, serializable
 from networks.equivariant import Individual, pool
 from networks.heads import ScaleGradient
+from networks.keras_2 import keras
 from networks.sets.layers import SetInput, SetOutput, set_input
 
 

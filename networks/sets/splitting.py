@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-import keras
 import tensorflow as tf
 
 from networks.base import Layer, serializable
 from networks.equivariant import Individual, IndividualPooling, pool
+from networks.keras_2 import keras
 from networks.sets.layers import SetInput, SetOutput, set_input
 
 

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-import keras
 import numpy as np
 import tensorflow as tf
 from tf_agents.specs import tensor_spec
 from tf_agents.trajectories import PolicyStep, TimeStep
 from tf_agents.typing import types
 
+from networks import keras
 from networks.ensembles import NetworkFactory
 from pe_agents.agents.categorical import Categoricals
 from pe_agents.agents.policies import NetworkPolicy, SeededPolicy

@@ -3,11 +3,11 @@
 import abc
 from typing import NamedTuple
 
-import keras
 import tensorflow as tf
 from tf_agents.trajectories import StepType, TimeStep, Transition
 from tf_agents.typing import types
 
+from networks import keras
 from networks.equivariant import pool
 from pe_agents.agents.algorithm import State, hidden_state
 from pe_agents.agents.rollout_buffer import RolloutBuffer

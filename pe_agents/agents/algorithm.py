@@ -5,12 +5,12 @@ import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import keras
 import numpy as np
 import tensorflow as tf
 from tf_agents.trajectories import PolicyStep, TimeStep
 from tf_agents.typing import types
 
+from networks import keras
 from networks.ensembles import NetworkFactory
 from pe_agents.agents.backups import Backup
 from pe_agents.agents.policies import Exploration, ExportablePolicy, SeededPolicy

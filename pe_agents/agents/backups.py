@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping
 from typing import Annotated, NamedTuple, Protocol, runtime_checkable
 
 import gin
-import keras
 import tensorflow as tf
 from tf_agents.trajectories import Transition
 from tf_agents.utils import common
 
+from networks import keras
 from pe_agents import limits
 from pe_agents.annotations import Amount, Range, Share, checked
 from pe_agents.rules import Rule, q_learning, quantile_loss

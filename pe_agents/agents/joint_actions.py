@@ -4,12 +4,12 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import keras
 import numpy as np
 import tensorflow as tf
 from tf_agents.specs import tensor_spec
 from tf_agents.trajectories import Transition
 
+from networks import keras
 from networks.base import serializable
 from pe_agents import limits
 from pe_agents.errors import ConfigError

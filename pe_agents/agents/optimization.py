@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import gin
-import keras
 import numpy as np
 import tensorflow as tf
 
+from networks import keras
 from pe_agents.runtime import xla
 
 Optimizer: TypeAlias = keras.optimizers.Optimizer | keras.optimizers.legacy.Optimizer

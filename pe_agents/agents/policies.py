@@ -5,7 +5,6 @@ import dataclasses
 from typing import Any
 
 import gin
-import keras
 import numpy as np
 import tensorflow as tf
 import tensorflow_probability as tfp
@@ -13,6 +12,7 @@ from tf_agents.policies import tf_policy
 from tf_agents.trajectories import PolicyStep, TimeStep
 from tf_agents.typing import types
 
+from networks import keras
 from pe_agents.agents.q_network import QNetwork
 from pe_agents.annotations import Count, Share, checked
 from pe_agents.envs import Masked

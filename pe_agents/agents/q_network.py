@@ -5,11 +5,11 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import keras
 import tensorflow as tf
 from tf_agents.networks import network
 from tf_agents.typing import types
 
+from networks import keras, keras_2
 from networks.ensembles import NetworkFactory
 from networks.masking import MaskActions
 from networks.quantiles import by_head
@@ -50,10 +50,11 @@ class QNetwork(network.Network):
             raise ConfigError(
                 "the export needs the name action_mask: rename that observation entry"
             )
-        with _within_the_weight_limit():
+        with _within_the_weight_limit(), keras_2.refusing_keras_3():
             # No trace of ours uses AutoGraph, so converting each layer would only cost time.
             build = tf.autograph.experimental.do_not_convert(lambda *x: factory(*x))
             built = build(seen, num_actions, self.num_heads)
+        keras_2.refuse_keras_3(self, built)
         require_fixed_options(built, self.joint.layout)
         outputs = built.output if isinstance(built.output, dict) else {"q_values": built.output}
         if "quantiles" in outputs:

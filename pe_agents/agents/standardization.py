@@ -3,11 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import keras
 import tensorflow as tf
 from tf_agents.trajectories import Transition
 
-from networks import standardization
+from networks import keras, standardization
 from networks.ensembles import NetworkFactory
 
 _LONGEST_HORIZON = 1_000  # In transitions. With γ = 1, a batch may show no end at all.

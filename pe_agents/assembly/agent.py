@@ -5,9 +5,9 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
-import keras
 import tensorflow as tf
 
+from networks import keras, keras_2
 from pe_agents.agents import Algorithm, Exploration, Setup
 from pe_agents.agents.policies import ExportablePolicy
 from pe_agents.agents.standardization import Standardization
@@ -61,6 +61,7 @@ class Agent:
         self.exploration = Exploration()
         self.standardization = Standardization() if experiment.standardize else None
         self._optimizer = experiment.optimizer()
+        keras_2.refuse_keras_3(self._optimizer)
         require("the optimiser's learning_rate", self.learning_rate(), Amount)
         self.algorithm = self._algorithm(
             self._optimizer, make_replay, self.hardware.mixed_precision
@@ -112,6 +113,7 @@ class Agent:
             experiment.num_envs,
             frame_stack=env.frame_stack,
             action_spec=env.action_spec(),
+            shortest_episode=env.shortest_episode,
         )
 
         def replay_with(**fields: Any) -> Replay:

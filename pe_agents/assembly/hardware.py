@@ -2,9 +2,9 @@
 
 import dataclasses
 
-import keras
 import tensorflow as tf
 
+from networks import keras
 from networks.torsos import is_image, survives_bfloat16
 from pe_agents.config.settings import Experiment
 from pe_agents.envs import Environment, TensorEnvironment

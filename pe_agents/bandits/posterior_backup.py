@@ -4,10 +4,10 @@ import dataclasses
 from typing import Annotated
 
 import gin
-import keras
 import tensorflow as tf
 from tf_agents.trajectories import Transition
 
+from networks import keras
 from pe_agents.agents.backups import Losses
 from pe_agents.annotations import Amount, Range, checked
 from pe_agents.bandits.environment import Beta

@@ -1,9 +1,9 @@
 """Keras' learning-rate schedules, which here last as long as the run unless told otherwise."""
 
 import gin
-import keras
 import tensorflow as tf
 
+from networks import keras
 from pe_agents.annotations import Amount, Count, Whole
 from pe_agents.runtime import clock
 

@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated
 
 import gin
-import keras
 import numpy as np
 
+from networks import keras
 from networks.ensembles import NetworkFactory
 from pe_agents import limits
 from pe_agents.agents import DEFAULT_ALGORITHM

@@ -45,6 +45,7 @@ class Atari(VectorAdapter):
     ) -> None:
         self._terminal_on_life_loss = terminal_on_life_loss
         self._clip_rewards = clip_rewards
+        self.shortest_episode = max(1, min(32, (max_episode_frames - max_noops) // 4))
         self._is_emulating = False
         self._make = functools.partial(
             AtariVectorEnv,

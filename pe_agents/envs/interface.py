@@ -57,6 +57,8 @@ class Environment(abc.ABC):
     goal: Goal | None = None
     # Above 1, an observation's last axis holds that many frames, zeros before the first.
     frame_stack: int = 1
+    # Steps that episodes last at least, on average. Above 1, a ring holds each frame only once.
+    shortest_episode: int = 1
     # What the environment itself calls action 0. An export returns the environment's own.
     first_action: int | np.ndarray = 0
     # What it has learned of its observations. A checkpoint and an export hold it.

@@ -28,6 +28,7 @@ class Layout:
     )
     info_spec: types.NestedTensorSpec = ()  # Of the policy's info, stored with each step.
     prioritization: Prioritization | None = None
+    shortest_episode: int = 1  # As an `Environment` has it.
 
     @property
     def policy_step_spec(self) -> PolicyStep:

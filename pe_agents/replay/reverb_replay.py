@@ -25,7 +25,7 @@ from pe_agents.replay.reverb_ticks import TickItems
 from pe_agents.replay.windows import Record, from_window
 from pe_agents.runtime.programs import packer
 
-AVAILABLE = importlib.util.find_spec("reverb") is not None  # Wheels exist for Linux x86-64.
+AVAILABLE = importlib.util.find_spec("reverb") is not None
 if AVAILABLE:
     import reverb
 
@@ -38,9 +38,11 @@ _ITEM_BYTES = 1_350  # What Reverb needs for an item besides its frame, as measu
 Result = TypeVar("Result")
 
 
-def require_available() -> None:
+def require_available(purpose: str) -> None:
     if not AVAILABLE:
-        raise ConfigError("Reverb is not installed: it runs only on Linux x86-64")
+        raise ConfigError(
+            f"{purpose} needs Reverb, which runs only on Python 3.10 or 3.11, on Linux x86-64"
+        )
 
 
 @gin.configurable(module="pe_agents", denylist=["layout", "seed"])
@@ -51,7 +53,6 @@ class ReverbReplay(Replay):
     """
 
     def __init__(self, layout: Layout, seed: int = 0) -> None:
-        require_available()
         super().__init__(layout)
         self._resources = contextlib.ExitStack()
         self._sampler: _Prefetcher | None = None
@@ -68,6 +69,7 @@ class ReverbReplay(Replay):
         self._port, self._everywhere, self._other_tables = port, everywhere, tables
 
     def open(self, workspace: Path, saved: Path | None = None) -> None:
+        require_available("resuming a run whose replay is Reverb's" if saved else "ReverbReplay")
         # Given an incomplete checkpoint, Reverb would start empty in silence.
         if saved is not None and not (saved / "DONE").exists():
             raise RunError(f"{saved} is not a complete Reverb checkpoint")

@@ -1,5 +1,6 @@
 """A replay made of variables: it compiles under XLA, and its samples follow a seed."""
 
+import dataclasses
 import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -12,6 +13,7 @@ from tf_agents.typing import types
 
 from pe_agents.errors import ConfigError
 from pe_agents.replay.interface import Layout, Replay, Sample
+from pe_agents.replay.next_frames import LastFrames, NextFrames
 from pe_agents.replay.sum_tree import SumTree
 from pe_agents.replay.windows import Record, record_spec, to_transition
 from pe_agents.runtime import devices, seeds
@@ -20,7 +22,7 @@ from pe_agents.runtime.programs import Program, batched
 
 @gin.configurable(module="pe_agents", denylist=["layout", "seed"])
 class RingReplay(Replay):
-    """Each row holds one step of every environment, with its frame and the next.
+    """Each row holds one step of every environment, with the frame that it began with.
 
     A transition's key counts the transitions added before it.
     """
@@ -45,13 +47,18 @@ class RingReplay(Replay):
             zeros(self._rows * layout.num_envs, *spec.shape, dtype=spec.dtype)
             for spec in tf.nest.flatten(self._specs)
         ]
+        self._next_frames = _next_frames(layout)(layout, self._rows)
         self._rows_added = zeros()
         self._ages = zeros(layout.num_envs)
         self.device = self._ages.device
         self._programs: dict[tuple, Program] = {}
         self._rng = seeds.generator(seed, "replay")
         self._checkpoint = tf.train.Checkpoint(
-            columns=self._columns, rows_added=self._rows_added, ages=self._ages, rng=self._rng
+            columns=self._columns,
+            rows_added=self._rows_added,
+            ages=self._ages,
+            rng=self._rng,
+            **self._next_frames.variables,
         )
         self._tree: SumTree | None = None
         if layout.prioritization:
@@ -65,18 +72,25 @@ class RingReplay(Replay):
         """What its transitions take, all of which it allocates at once."""
         rows = math.ceil(layout.capacity / layout.num_envs) + layout.frame_stack - 1
         specs = tf.nest.flatten(_column_specs(layout))
-        return rows * layout.num_envs * sum(x.shape.num_elements() * x.dtype.size for x in specs)
+        step_bytes = sum(x.shape.num_elements() * x.dtype.size for x in specs)
+        return rows * layout.num_envs * step_bytes + _next_frames(layout).other_bytes(layout, rows)
 
     def open(self, workspace: Path, saved: Path | None = None) -> None:
-        if saved is not None:
+        if saved is None:
+            return
+        names = {name.split("/")[0] for name, _ in tf.train.list_variables(str(saved / "ring"))}
+        if names >= self._next_frames.variables.keys():
             # In format 1, a policy with no info stored a column of it all the same.
             status = self._checkpoint.read(str(saved / "ring")).expect_partial()
             status.assert_existing_objects_matched()
+        else:
+            self._open_with_whole_next_frames(workspace, saved)
 
     def add(self, time_step: TimeStep, policy_step: PolicyStep, outcome: TimeStep) -> None:
         frames = [self.layout.newest_frame(x.observation) for x in (time_step, outcome)]
         record = Record((), policy_step.action, outcome.reward, outcome.discount, policy_step.info)
-        specs = (tf.TensorSpec([], tf.int32), self._specs[:2], self._specs[2]._replace(age=()))
+        frame_spec, _, records = self._specs
+        specs = (tf.TensorSpec([], tf.int32), (frame_spec, frame_spec), records._replace(age=()))
         self._run(self._add, (time_step.step_type, frames, record), specs, self.layout.num_envs)
 
     def sample_with_keys(self) -> Sample:
@@ -91,6 +105,7 @@ class RingReplay(Replay):
         return int(self._size())
 
     def save(self, folder: Path) -> None:
+        self._next_frames.require_whole(self._columns[1], self.size())
         self._checkpoint.write(str(folder / "ring"))
 
     def close(self) -> None:
@@ -98,6 +113,28 @@ class RingReplay(Replay):
 
     def estimate_bytes(self, frames: types.NestedArray) -> int:
         return self.allocated_bytes
+
+    def _open_with_whole_next_frames(self, workspace: Path, saved: Path) -> None:
+        """As every ring held them up to format 2."""
+        whole = RingReplay(dataclasses.replace(self.layout, shortest_episode=1))
+        whole.open(workspace, saved)
+        for own, stored in zip(self._variables(), whole._variables(), strict=True):
+            if own is not self._columns[1]:
+                own.assign(stored)
+        _, frames, records = tf.nest.pack_sequence_as(whole._specs, whole._columns)
+        envs, added = tf.range(self.layout.num_envs, dtype=tf.int64), int(self._rows_added)
+
+        @tf.function(autograph=False)
+        def keep(slots: tf.Tensor) -> None:
+            kept = self._next_frames.keep(tf.gather(frames, slots), tf.gather(records.age, slots))
+            self._columns[1].scatter_nd_update(slots[:, None], kept)
+
+        for row in range(max(added - self._rows, 0), added):
+            keep(self._slots(row, envs))
+
+    def _variables(self) -> list[tf.Variable]:
+        levels = self._tree.levels if self._tree else []
+        return [*self._columns, self._rows_added, self._ages, self._rng.state, *levels]
 
     def _run(
         self, method: Callable[..., Any], arguments: tuple = (), specs: tuple = (), size: int = 0
@@ -112,7 +149,8 @@ class RingReplay(Replay):
 
     def _add(self, step_type: tf.Tensor, frames: Sequence[Any], record: Record) -> None:
         ages = tf.where(step_type == StepType.FIRST, tf.constant(0, tf.int64), self._ages + 1)
-        row = (*frames, record._replace(age=self._ages.assign(ages)))
+        kept = self._next_frames.keep(frames[1], ages)
+        row = (frames[0], kept, record._replace(age=self._ages.assign(ages)))
         envs = tf.range(self.layout.num_envs, dtype=tf.int64)
         slots = self._slots(self._rows_added, envs)
         for column, value in zip(self._columns, tf.nest.flatten(row), strict=True):
@@ -155,9 +193,17 @@ class RingReplay(Replay):
             return tf.nest.map_structure(lambda column: tf.gather(column, slots), columns)
 
         frames, next_frames, records = tf.nest.pack_sequence_as(self._specs, self._columns)
+
+        def after(step: tf.Tensor) -> types.NestedTensor:
+            def goes_on() -> tuple[tf.Tensor, tf.Tensor]:
+                age, frame = read((records.age, frames), row + step + 1, env)
+                return age > read(records.age, row + step, env), frame
+
+            return self._next_frames.recall(read(next_frames, row + step, env), goes_on)
+
         return to_transition(
             lambda step: read(frames, row + step, env),
-            lambda step: read(next_frames, row + step, env),
+            after,
             read(records, row[:, None] + list(range(self.layout.n_step)), env[:, None]),
             self.layout,
         )
@@ -173,4 +219,8 @@ class RingReplay(Replay):
 
 
 def _column_specs(layout: Layout) -> tuple[types.NestedTensorSpec, types.NestedTensorSpec, Record]:
-    return layout.frame_spec, layout.frame_spec, record_spec(layout)
+    return layout.frame_spec, _next_frames(layout).column_spec(layout), record_spec(layout)
+
+
+def _next_frames(layout: Layout) -> type[NextFrames]:
+    return LastFrames if layout.shortest_episode > 1 and layout.frame_stack > 1 else NextFrames

@@ -17,10 +17,10 @@ from typing import Any
 import psutil
 
 from pe_agents.errors import ConfigError
+from pe_agents.runtime import stack
 
 VISIBLE_GPUS = "CUDA_VISIBLE_DEVICES"
 _OLDEST_DRIVER = 12_000  # The CUDA version that it supports, as the driver counts.
-_NEWEST_KERNELS = 8  # The major compute capability of the newest in TensorFlow's wheel.
 _INSTALL = "pip install 'pe-agents[gpu]' adds its libraries"
 # A kernel of the wheel's, and one that XLA compiles.
 _TRIAL = """
@@ -139,7 +139,7 @@ def _fault(card: Any) -> str | None:
     TensorFlow may then abort, so another process tries first.
     """
     details = _details(card)
-    if details.get("compute_capability", (0, 0))[0] <= _NEWEST_KERNELS:
+    if details.get("compute_capability", (0, 0))[0] <= stack.NEWEST_KERNELS:
         return None
     trial = subprocess.run(
         [sys.executable, "-c", _TRIAL, card.name.removeprefix("/physical_device:")],

@@ -76,7 +76,7 @@ def without_collections() -> Iterator[None]:
 @contextlib.contextmanager
 def precision(mixed: bool) -> Iterator[None]:
     """For the Keras layers built within. Unlike float16, bfloat16 needs no loss scaling."""
-    import keras
+    from networks import keras
 
     before = keras.mixed_precision.global_policy()
     keras.mixed_precision.set_global_policy("mixed_bfloat16" if mixed else "float32")
@@ -103,7 +103,7 @@ def exact_float32() -> Iterator[None]:
 @contextlib.contextmanager
 def seeded_layers() -> Iterator[None]:
     """Keras layers built within, such as `Dropout`, draw from generators that the seed fixes."""
-    import keras
+    from networks import keras
 
     settings = keras.backend.experimental
     was_enabled = settings.is_tf_random_generator_enabled()

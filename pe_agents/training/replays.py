@@ -1,5 +1,7 @@
 """Which replay a run gets."""
 
+from collections.abc import Callable
+
 import tensorflow as tf
 
 from pe_agents.assembly.agent import Agent
@@ -7,20 +9,21 @@ from pe_agents.errors import ConfigError
 from pe_agents.replay import Layout, Replay, ReverbReplay, RingReplay, reverb_replay
 from pe_agents.runtime import seeds
 
-# The ring is faster and repeats by seed, but Reverb keeps each frame once, and compressed.
+# The ring is faster and repeats by seed, but Reverb compresses frames.
 _LARGEST_DEFAULT_RING_BYTES = 1e9
 
 
 def make(layout: Layout, agent: Agent, earlier: type[Replay] | None) -> Replay:
-    """The configured one, or else the `earlier` kind that its checkpoints hold, or the default."""
+    """A run keeps the `earlier` kind that its checkpoints hold. The ring stands in for Reverb."""
     experiment, warmup = agent.experiment, agent.schedule.warmup_steps
     if experiment.replay_capacity < warmup:
         raise ConfigError(
             f"Experiment.replay_capacity ({experiment.replay_capacity}) is below "
             f"Schedule.warmup_steps ({warmup}), so warm-up steps would be lost"
         )
-    uses_reverb = _suits_reverb(layout, agent) and reverb_replay.AVAILABLE
-    kind = experiment.replay or earlier or (ReverbReplay if uses_reverb else RingReplay)
+    kind = _preferred(layout, agent)
+    if kind in (ReverbReplay, RingReplay):
+        kind = earlier or (kind if reverb_replay.AVAILABLE else RingReplay)
     # A hosted run's replay can be large, and its data comes from the host anyway.
     with tf.device(agent.hardware.device if agent.envs.are_compiled else "CPU:0"):
         replay = kind(layout, seeds.derive(experiment.seed, "replay"))
@@ -48,10 +51,11 @@ def describe(agent: Agent) -> str:
     if replay is None:
         return "none"
     name = type(replay).__name__ + ", prioritised" * bool(experiment.prioritization)
-    wants_reverb = experiment.replay is None and _suits_reverb(replay.layout, agent)
+    wants_reverb = _preferred(replay.layout, agent) is ReverbReplay
     return name + ", since Reverb is not installed" * (wants_reverb and not reverb_replay.AVAILABLE)
 
 
-def _suits_reverb(layout: Layout, agent: Agent) -> bool:
+def _preferred(layout: Layout, agent: Agent) -> Callable[[Layout, int], Replay]:
     is_large = RingReplay.bytes_needed(layout) > _LARGEST_DEFAULT_RING_BYTES
-    return (is_large or agent.experiment.remote_actors) and not agent.envs.are_compiled
+    suits_reverb = (is_large or agent.experiment.remote_actors) and not agent.envs.are_compiled
+    return agent.experiment.replay or (ReverbReplay if suits_reverb else RingReplay)

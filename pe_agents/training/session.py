@@ -22,7 +22,10 @@ from pe_agents.training.loop import Loop
 from pe_agents.training.trainer import Choices, Trainer
 from pe_agents.version import __version__
 
-_PACKAGES = ("tensorflow", "keras", "tf-agents", "dm-reverb", "gymnasium", "ale-py", "numpy")
+_PACKAGES = (
+    *("tensorflow", "keras", "tf-keras", "tf-agents"),
+    *("dm-reverb", "gymnasium", "ale-py", "numpy"),
+)
 _TO_GO_ON = {
     "steps": "Ask for more steps",
     "callback": "Ask for more steps",

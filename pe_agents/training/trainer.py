@@ -18,7 +18,7 @@ from pe_agents.errors import ConfigError, one_line
 from pe_agents.evaluation.best import BestPolicy
 from pe_agents.evaluation.scoring import Evaluator
 from pe_agents.exports import saved_model
-from pe_agents.replay import Replay, ReverbReplay
+from pe_agents.replay import Replay, ReverbReplay, reverb_replay
 from pe_agents.runtime import seeds
 from pe_agents.training import replays
 
@@ -101,6 +101,7 @@ class Trainer:
         return make_driver(*parts, chunk_steps, self.agent.jit_compile)
 
     def _remote_driver(self, request: Request) -> Driver:
+        reverb_replay.require_available("Experiment.remote_actors (--port)")
         self.agent.envs.require_fit_for_actors()
         if request.port is None:
             raise ConfigError("Experiment.remote_actors needs --port")

@@ -9,9 +9,9 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import keras
 import numpy as np
 
+from networks import keras
 from pe_agents.config import gin_text, loading, stored
 from pe_agents.errors import ConfigError
 from pe_agents.evaluation import trained

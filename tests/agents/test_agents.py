@@ -1,6 +1,5 @@
 import dataclasses
 
-import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -10,7 +9,7 @@ from tf_agents.train import triggers
 from tf_agents.trajectories import PolicyStep, StepType, TimeStep, Transition, time_step_spec
 from tf_agents.utils import common
 
-from networks import individual_network, multi_head_network
+from networks import individual_network, keras, multi_head_network
 from pe_agents.agents import (
     EnsembleAgent,
     EvaluationPolicy,

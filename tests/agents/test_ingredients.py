@@ -2,7 +2,6 @@
 
 import functools
 
-import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -11,6 +10,7 @@ from tf_agents.trajectories import PolicyStep, TimeStep, Transition, time_step_s
 
 import networks
 import pe_agents
+from networks import keras
 from pe_agents.agents import EnsembleAgent, QNetwork, SampledBackup
 from pe_agents.agents.augmentation import Augmentation
 from pe_agents.agents.optimization import TabularSGD, fused_step

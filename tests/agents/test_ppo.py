@@ -1,10 +1,10 @@
-import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 from tf_agents.trajectories import PolicyStep, StepType, TimeStep
 
 import pe_agents
+from networks import keras
 from pe_agents import envs
 from pe_agents.agents.advantages import Groups
 from pe_agents.agents.categorical import Categoricals

@@ -1,4 +1,3 @@
-import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -8,6 +7,7 @@ from tf_agents.trajectories import PolicyStep
 
 import networks
 import pe_agents
+from networks import keras
 from pe_agents import envs
 from pe_agents.agents import Exploration, QLambdaAgent, QNetwork
 from pe_agents.agents.q_lambda import QLambda

@@ -1,6 +1,5 @@
 """Random actions: how long they last under εz-greedy, and which returns they cut."""
 
-import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -8,6 +7,7 @@ from tf_agents.specs import BoundedTensorSpec
 from tf_agents.trajectories import StepType, restart, time_step_spec
 
 import pe_agents
+from networks import keras
 from pe_agents.agents import Exploration, QNetwork
 from pe_agents.agents.collect_policy import ActorState, CollectPolicy, Repetition
 from pe_agents.envs import Masked

@@ -5,12 +5,12 @@ import subprocess
 import sys
 
 import gymnasium
-import keras
 import numpy as np
 import pytest
 
 import networks
 import pe_agents
+from networks import keras
 from pe_agents import DQN, ConfigError, QLambda, Run, learn, rules
 from pe_agents.bandits import BernoulliBandit
 from pe_agents.config import gin_text, objects

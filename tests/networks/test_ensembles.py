@@ -1,10 +1,10 @@
-import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 from tf_agents.specs import BoundedTensorSpec
 
 import networks
+from networks import keras
 
 STATE = BoundedTensorSpec([], tf.int64, -1, 3)
 CASES = {

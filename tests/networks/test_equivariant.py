@@ -1,10 +1,9 @@
-import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 
 import networks
-from networks import Individual, IndividualPooling, Pooling, SelfAttention
+from networks import Individual, IndividualPooling, Pooling, SelfAttention, keras
 from networks.base import elu
 
 SPEC = tf.TensorSpec([10, 3])

@@ -1,10 +1,17 @@
-import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 from tf_agents.specs import BoundedTensorSpec
 
-from networks import HeadDense, cnn_torso, grid_torso, mlp_torso, multi_head_network, set_network
+from networks import (
+    HeadDense,
+    cnn_torso,
+    grid_torso,
+    keras,
+    mlp_torso,
+    multi_head_network,
+    set_network,
+)
 from networks.torsos import MotionConv2D
 
 

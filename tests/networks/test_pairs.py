@@ -1,11 +1,10 @@
 """Seeded property tests of `set_network` on pairs, and with a choice for each element."""
 
-import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 
-from networks import PairPooling, Pairs, set_network, standardization
+from networks import PairPooling, Pairs, keras, set_network, standardization
 from pe_agents.envs.spaces import CategoriesSpec
 from tests.networks.test_set_network import assert_same
 

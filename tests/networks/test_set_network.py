@@ -1,12 +1,11 @@
 """Seeded property tests: each case draws a task's shape and a network's settings."""
 
-import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 from tf_agents.specs import BoundedTensorSpec
 
-from networks import FourierFeatures, ScaleByBounds, set_network
+from networks import FourierFeatures, ScaleByBounds, keras, set_network
 from pe_agents.envs.spaces import CategoriesSpec
 
 SERVERS, HEADS = 4, 2

@@ -2,7 +2,6 @@
 
 import types
 
-import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -11,7 +10,7 @@ from tf_agents.trajectories import time_step_spec
 
 import networks
 import pe_agents
-from networks import base
+from networks import base, keras
 from pe_agents.assembly.hardware import Hardware
 from pe_agents.config.request import Request
 from pe_agents.config.settings import Experiment

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-import keras
 import tensorflow as tf
 from tf_agents.trajectories import PolicyStep, TimeStep
 from tf_agents.typing import types
 
+from networks import keras
 from pe_agents.ab_tests import beliefs
 from pe_agents.agents.policies import Exploration, ExploringPolicy, ExportablePolicy, Signatures
 

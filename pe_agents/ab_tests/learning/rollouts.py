@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from typing import Annotated
 
 import gin
-import keras
 import numpy as np
 import tensorflow as tf
 from tf_agents.agents import data_converter, tf_agent
 from tf_agents.typing import types
 
+from networks import keras
 from networks.sets.splitting import Standing, noise_variance
 from pe_agents.ab_tests.learning.policy import SplitPolicy, network_input
 from pe_agents.agents import optimization

@@ -1,0 +1,47 @@
+"""Keras 2, which TF-Agents needs. From TensorFlow 2.16 on, its package is named `tf_keras`."""
+
+import contextlib
+import importlib.metadata
+import inspect
+import traceback
+from collections.abc import Callable, Iterable, Iterator
+from types import FrameType
+from typing import Any
+
+import tensorflow as tf
+
+if importlib.metadata.version("keras").startswith("2."):
+    import keras
+else:
+    import tf_keras as keras
+
+
+def refuse_keras_3(*objects: object) -> None:
+    _refuse(base.__module__ for x in objects for base in type(x).__mro__)
+
+
+@contextlib.contextmanager
+def refusing_keras_3() -> Iterator[None]:
+    """For a user's code that builds a network. Keras 2 would never train Keras 3's weights."""
+
+    def refuse_within(frames: Iterable[tuple[FrameType, int]]) -> None:
+        _refuse(frame.f_globals.get("__name__", "") for frame, _ in frames)
+
+    def create(next_creator: Callable[..., tf.Variable], **options: Any) -> tf.Variable:
+        refuse_within(traceback.walk_stack(inspect.currentframe()))
+        return next_creator(**options)
+
+    try:
+        with tf.variable_creator_scope(create):
+            yield
+    except Exception as error:
+        refuse_within(traceback.walk_tb(error.__traceback__))
+        raise
+
+
+def _refuse(modules: Iterable[str]) -> None:
+    if not keras.__name__.startswith("keras") and any(x.startswith("keras.") for x in modules):
+        raise ValueError(
+            "Keras 3 cannot be mixed with pe-agents, which runs on Keras 2: "
+            "write `from networks import keras` in place of `import keras`"
+        ) from None

@@ -1,0 +1,19 @@
+"""How TensorFlow 2.15, on Python 3.10 and 3.11, differs from the later one on later Pythons."""
+
+import importlib.metadata
+import importlib.util
+import os
+
+_IS_2_15 = importlib.metadata.version("keras").startswith("2.")
+
+NEWEST_KERNELS = 8 if _IS_2_15 else 9  # The major compute capability of the newest in the wheel.
+
+
+def prepare() -> None:
+    """Loads no TensorFlow, and must come before TF-Agents does."""
+    if importlib.util.find_spec("tf_agents") is None:
+        raise ModuleNotFoundError(
+            "pe-agents needs TF-Agents: pip install --no-deps tf-agents==0.19.0", name="tf_agents"
+        )
+    if not _IS_2_15:
+        os.environ.setdefault("TF_USE_LEGACY_KERAS", "1")  # TF-Agents is written on `tf.keras`.
