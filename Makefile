@@ -1,10 +1,12 @@
-# Each target sets up what it needs. To choose the interpreter: make PYTHON=/path/to/python3.11
+# Each target sets up what it needs. To choose the interpreter: make PYTHON=python3.13 VENV=.venv-3.13
 VENV := .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 DEV := $(VENV)/.installed-dev
 UV := .uv
 PEER := .venv-sb3
+# From Python 3.12 on, its own pins cannot be met: pyproject.toml lists what it needs.
+TF_AGENTS := --no-deps tf-agents==0.19.0
 DEMO_RUN := runs/demo
 
 .PHONY: install demo test test-slow lint docs constraints peer benchmark-atari
@@ -40,7 +42,8 @@ benchmark-atari: $(READY) peer
 $(PEER)/.installed: | $(BIN)/python
 	$(BIN)/python -m venv $(PEER)
 	$(PEER)/bin/python -m pip install --quiet torch==2.13.0 stable-baselines3==2.9.2 \
-		ale-py==0.12.1 opencv-python-headless box2d pygame-ce ortools==9.15.6755
+		ale-py==0.12.1 opencv-python-headless box2d pygame-ce ortools==9.15.6755 \
+		highway-env minatar minigrid popgym
 	touch $@
 
 # Needs uv. Moves every pin to the newest version that pyproject.toml allows.
@@ -50,17 +53,20 @@ constraints:
 
 $(READY): pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable .
+	$(BIN)/python -m pip install --quiet $(TF_AGENTS)
 	touch $@
 
 $(DEV): pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet $(TF_AGENTS)
 	touch $@ $(READY)
 
+# Only 3.10 and 3.11 have Reverb, so they come first.
 $(BIN)/python:
-	@for python in $(or $(PYTHON),python3.11 python3.10 python3); do \
-		if $$python -c 'import sys, ensurepip; sys.exit(sys.version_info[:2] not in [(3, 10), (3, 11)])' \
+	@for python in $(or $(PYTHON),python3.11 python3.10 python3 python3.13 python3.12); do \
+		if $$python -c 'import sys, ensurepip; sys.exit(not (3, 10) <= sys.version_info < (3, 14))' \
 			2>/dev/null; then echo "Creating $(VENV) with $$python"; exec $$python -m venv $(VENV); fi; \
 	done; \
-	echo "TensorFlow 2.15 needs Python 3.10 or 3.11, and neither was found. uv will fetch one."; \
+	echo "TensorFlow needs Python 3.10 to 3.13, and none was found. uv will fetch one."; \
 	command -v uv >/dev/null || $(or $(PYTHON),python3) -m pip install --quiet --upgrade --target $(UV) uv; \
 	PATH="$$PATH:$(CURDIR)/$(UV)/bin"; exec uv venv --seed --python 3.11 $(VENV)

@@ -30,6 +30,7 @@ class Task(NamedTuple):
     env: str
     steps: int = 100_000
     rule: str | None = None
+    drop_entries: tuple[str, ...] = ()  # Text, which neither library reads.
 
 
 TASKS = {
@@ -42,6 +43,12 @@ TASKS = {
         "examples.inventory:MultiInventoryFlat-v0", rule="examples.inventory.joint_s_S_flat"
     ),
     "Wear": Task("examples.wear:WearHistory-v0", rule="examples.wear.threshold"),
+    "DoorKey": Task("minigrid:MiniGrid-DoorKey-6x6-v0", drop_entries=("mission",)),
+    # These four were named before the settings were frozen, and chose none of them.
+    "LavaGap": Task("minigrid:MiniGrid-LavaGapS7-v0", drop_entries=("mission",)),
+    "Breakout": Task("MinAtar/Breakout-v1"),
+    "Highway": Task("highway_env:highway-fast-v0", 10_000),
+    "HigherLower": Task("popgym:popgym-HigherLowerEasy-v0"),
 }
 
 
@@ -59,25 +66,30 @@ def in_other_units(env: gymnasium.Env, currency: float) -> gymnasium.Env:
 
 
 def ours(
-    task: Task, seed: int, overlays: tuple[str, ...] = (), currency: float | None = None
+    task: Task, seed: int, heads: int | None = None, currency: float | None = None
 ) -> tuple[float, float]:
     """The score, which is taken beneath any wrapper, and the CPU seconds of training."""
     wrapper = ("benchmarks.default_agent.in_other_units", {"currency": currency})
-    bindings = {"Gymnasium.wrappers": [wrapper]} if currency else {}
+    choices = {
+        "Gymnasium.wrappers": currency and [wrapper],
+        "Gymnasium.drop_entries": list(task.drop_entries),
+        "ensemble_dqn.num_heads": heads,
+    }
+    bindings = {name: value for name, value in choices.items() if value}
     registry.load()  # Neither side's imports are timed.
     with tempfile.TemporaryDirectory() as folder:
         start = time.process_time()
         options: dict[str, Any] = {"env": task.env, "steps": task.steps, "seed": seed}
-        pe_agents.train(
-            ["default.gin", *overlays], bindings, root_dir=folder, quiet=True, **options
-        )
+        pe_agents.train("default.gin", bindings, root_dir=folder, quiet=True, **options)
         seconds = time.process_time() - start
         scores = pe_agents.evaluate(folder, episodes=_EPISODES, seed=seed)
     return scores["agent"]["return"].mean(), seconds
 
 
 def peer(task: Task, seed: int) -> tuple[float, float]:
-    score, seconds = peers.run("sb3_tuned.py", task.env, task.steps, seed, _EPISODES)
+    score, seconds = peers.run(
+        "sb3_tuned.py", task.env, task.steps, seed, _EPISODES, *task.drop_entries
+    )
     return score, seconds
 
 
@@ -95,6 +107,7 @@ def rule(task: Task, seed: int) -> tuple[float, float]:
 
 AGENTS: dict[str, Callable[[Task, int], tuple[float, float]]] = {
     "default": ours,
+    "swarm": functools.partial(ours, heads=5),
     "stable_baselines3": peer,
     "rule": rule,
     "small_units": functools.partial(ours, currency=1e-4),

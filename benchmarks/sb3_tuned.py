@@ -1,7 +1,7 @@
 """Stable-Baselines3 on one task, for `default_agent`. It runs in a venv of its own.
 
-Arguments: the environment's id, steps, seed and episodes to score. Prints the final greedy
-policy's mean return, and the CPU seconds of training.
+Arguments: the environment's id, steps, seed, episodes to score, and any entries to leave out of
+the observation. Prints the final greedy policy's mean return, and the CPU seconds of training.
 """
 
 import sys
@@ -9,6 +9,8 @@ import time
 from typing import Any
 
 import gymnasium
+import minatar.gym
+import numpy as np
 import torch
 from stable_baselines3 import DQN, PPO
 from stable_baselines3.common.env_util import make_vec_env
@@ -29,9 +31,23 @@ _TUNED = {
 }
 
 
-def score_and_seconds(env_id: str, steps: int, seed: int, episodes: int) -> tuple[float, float]:
+def make(env_id: str, dropped: list[str]) -> gymnasium.Env:
+    env = gymnasium.make(env_id)
+    if dropped:
+        kept = sorted(set(env.observation_space) - set(dropped))
+        env = gymnasium.wrappers.FilterObservation(env, kept)
+    if len(env.observation_space.shape or ()) == 1:
+        return env
+    # Small grids are too small for its CNN, and VecNormalize takes only a Box of numbers.
+    flat = gymnasium.wrappers.FlattenObservation(env)
+    return gymnasium.wrappers.DtypeObservation(flat, np.float32)
+
+
+def score_and_seconds(
+    env_id: str, steps: int, seed: int, episodes: int, dropped: list[str]
+) -> tuple[float, float]:
     def copies(count: int, first_seed: int) -> Any:
-        return make_vec_env(lambda: gymnasium.make(env_id), count, first_seed)
+        return make_vec_env(lambda: make(env_id, dropped), count, first_seed)
 
     torch.set_num_threads(1)
     start, unseen = time.process_time(), copies(10, 10_000 + 10 * seed)
@@ -49,4 +65,6 @@ def score_and_seconds(env_id: str, steps: int, seed: int, episodes: int) -> tupl
 
 
 if __name__ == "__main__":
-    print(*score_and_seconds(sys.argv[1], *map(int, sys.argv[2:])))
+    minatar.gym.register_envs()
+    steps, seed, episodes = map(int, sys.argv[2:5])
+    print(*score_and_seconds(sys.argv[1], steps, seed, episodes, sys.argv[5:]))

@@ -16,7 +16,8 @@ from launch import cli
 
 GIGABYTES = flags.DEFINE_float("gigabytes", 4, "The memory that the machine seems to have.")
 _SWEEP = [
-    "Sweep.configs = {'large': ['swarm/atari_cpu.gin']}",  # Its ring takes 1.4 GB.
+    "Sweep.configs = {'large': ['swarm/atari_cpu.gin']}",
+    "Experiment.replay_capacity = 192_000",  # Its ring then takes 1.4 GB.
     "Sweep.seeds = [0, 1]",
     "Experiment.steps = 320",
     "Schedule.warmup_steps = 160",

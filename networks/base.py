@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from networks.keras_2 import keras
+from networks.keras_2 import keras, refuse_keras_3
 
 # Saved models name their layers by this package, so it never changes.
 serializable = keras.saving.register_keras_serializable(package="pe_agents")
@@ -105,6 +105,10 @@ class Layer(keras.layers.Layer):
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.supports_masking = True
+
+    def __call__(self, *inputs: Any, **options: Any) -> Any:
+        refuse_keras_3(*tf.nest.flatten(inputs))
+        return super().__call__(*inputs, **options)
 
 
 class DenseLayer(Layer):

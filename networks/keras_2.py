@@ -3,6 +3,7 @@
 import contextlib
 import importlib.metadata
 import inspect
+import os
 import traceback
 from collections.abc import Callable, Iterable, Iterator
 from types import FrameType
@@ -13,6 +14,7 @@ import tensorflow as tf
 if importlib.metadata.version("keras").startswith("2."):
     import keras
 else:
+    os.environ.setdefault("TF_USE_LEGACY_KERAS", "1")  # For `tf.keras`.
     import tf_keras as keras
 
 
@@ -24,19 +26,22 @@ def refuse_keras_3(*objects: object) -> None:
 def refusing_keras_3() -> Iterator[None]:
     """For a user's code that builds a network. Keras 2 would never train Keras 3's weights."""
 
-    def refuse_within(frames: Iterable[tuple[FrameType, int]]) -> None:
-        _refuse(frame.f_globals.get("__name__", "") for frame, _ in frames)
-
     def create(next_creator: Callable[..., tf.Variable], **options: Any) -> tf.Variable:
-        refuse_within(traceback.walk_stack(inspect.currentframe()))
+        _refuse(_module(frame) for frame, _ in traceback.walk_stack(inspect.currentframe()))
         return next_creator(**options)
 
     try:
         with tf.variable_creator_scope(create):
             yield
     except Exception as error:
-        refuse_within(traceback.walk_tb(error.__traceback__))
+        for frame, _ in traceback.walk_tb(error.__traceback__):
+            _refuse([_module(frame)])
+            refuse_keras_3(*frame.f_locals.values())
         raise
+
+
+def _module(frame: FrameType) -> str:
+    return frame.f_globals.get("__name__", "")
 
 
 def _refuse(modules: Iterable[str]) -> None:

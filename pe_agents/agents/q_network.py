@@ -38,6 +38,11 @@ class QNetwork(network.Network):
         num_heads: Count | None = None,
         name: str = "q_network",
     ) -> None:
+        if not isinstance(self, keras.layers.Layer):
+            raise ConfigError(
+                "TF-Agents has been imported on Keras 3: import pe_agents before it and before "
+                "any use of tf.keras, or set TF_USE_LEGACY_KERAS=1"
+            )
         super().__init__(observation_spec, name=name)
         require("num_heads", num_heads, Count | None)
         self.joint = JointActions(action_spec)
@@ -54,7 +59,7 @@ class QNetwork(network.Network):
             # No trace of ours uses AutoGraph, so converting each layer would only cost time.
             build = tf.autograph.experimental.do_not_convert(lambda *x: factory(*x))
             built = build(seen, num_actions, self.num_heads)
-        keras_2.refuse_keras_3(self, built)
+        keras_2.refuse_keras_3(built)
         require_fixed_options(built, self.joint.layout)
         outputs = built.output if isinstance(built.output, dict) else {"q_values": built.output}
         if "quantiles" in outputs:

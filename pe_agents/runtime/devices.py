@@ -134,12 +134,12 @@ def _driver() -> Any:
 
 @functools.cache
 def _fault(card: Any) -> str | None:
-    """The driver must compile kernels for a card newer than the wheel, and on some it cannot.
+    """The driver must compile kernels for a card that the wheel lacks, and on some it cannot.
 
     TensorFlow may then abort, so another process tries first.
     """
     details = _details(card)
-    if details.get("compute_capability", (0, 0))[0] <= stack.NEWEST_KERNELS:
+    if details.get("compute_capability", stack.GPU_KERNELS)[0] in stack.GPU_KERNELS:
         return None
     trial = subprocess.run(
         [sys.executable, "-c", _TRIAL, card.name.removeprefix("/physical_device:")],

@@ -6,7 +6,8 @@ import os
 
 _IS_2_15 = importlib.metadata.version("keras").startswith("2.")
 
-NEWEST_KERNELS = 8 if _IS_2_15 else 9  # The major compute capability of the newest in the wheel.
+# The major compute capabilities of the GPUs whose kernels are in the wheel.
+GPU_KERNELS = range(5, 9) if _IS_2_15 else range(6, 10)
 
 
 def prepare() -> None:

@@ -1,6 +1,8 @@
 import shutil
 import subprocess
 
+import pytest
+
 from tests import helpers
 
 # It fails the version check, and its pip "installs" a uv that notes how it is called.
@@ -25,6 +27,18 @@ def test_with_only_a_newer_python_uv_is_installed_into_the_checkout(tmp_path):
     (tmp_path / "python3").chmod(0o755)
     make(tmp_path, ".venv/bin/python", env={"PATH": str(tmp_path)})
     assert (tmp_path / "called").read_text() == "venv --seed --python 3.11 .venv\n"
+
+
+@pytest.mark.parametrize(
+    ("present", "chosen"),
+    [(["python3.13"], "python3.13"), (["python3", "python3.11"], "python3.11")],
+)
+def test_the_python_that_has_reverb_is_preferred(present, chosen, tmp_path):
+    for name in present:
+        (tmp_path / name).write_text("#!/bin/sh\n")
+        (tmp_path / name).chmod(0o755)
+    output = make(tmp_path, ".venv/bin/python", env={"PATH": str(tmp_path)})
+    assert f"Creating .venv with {chosen}\n" in output
 
 
 def test_the_demo_installs_no_test_tools(tmp_path):

@@ -1,9 +1,9 @@
 """A user's own parts, which the stored runs called `own_parts` import."""
 
 import gin
-import keras
 import tensorflow as tf
 
+from networks import keras
 from pe_agents.agents.backups import Losses
 from pe_agents.envs import TensorEnvironment
 from pe_agents.envs.tensor_environment import Effect

@@ -30,6 +30,7 @@ def open_replay(request, prioritization, tmp_path):
     def make(env, saved=None, capacity=1000, batch_size=500, **options):
         spec = env.time_step_spec().observation
         options = {"info_spec": HEAD_MASK, "prioritization": prioritization} | options
+        options["shortest_episode"] = env.shortest_episode
         layout = Layout(spec, capacity, batch_size, env.batch_size, env.frame_stack, **options)
         replay = stack.enter_context(contextlib.closing(request.param(layout)))
         replay.open(tmp_path / f"workspace{id(replay)}", saved)

@@ -61,7 +61,7 @@ def test_the_run_folder(finished):
     assert summary.items() >= expected.items()
     assert summary["steps_per_second"] > 0
     assert summary["environment_settings"]["BernoulliBandit.horizon"] == "[5, 9]"
-    assert summary["versions"]["tensorflow"] == "2.15.1"
+    assert summary["versions"]["tensorflow"] == tf.__version__
     assert "Schedule.batch_size = 8" in (finished / "config.gin").read_text()
     assert sorted(path.name for path in (finished / "checkpoints").iterdir()) == [
         "000003",
