@@ -45,7 +45,7 @@ def _python_names() -> Iterator[str]:
     for package in map(importlib.import_module, _PACKAGES):
         yield f"## {package.__name__}"
         yield inspect.getdoc(package) or ""
-        names = package.__all__
+        names = [x for x in package.__all__ if not inspect.ismodule(getattr(package, x))]
         if bindable := [f"[`{x}`](gin.md#{x.lower()})" for x in names if x in _gin_entries()]:
             yield f"Listed with the gin names: {', '.join(bindable)}."
         for name in (x for x in names if x not in _gin_entries()):
@@ -67,7 +67,7 @@ def _zoo() -> Iterator[str]:
 
 def _described(part: Any, hidden: Iterable[str] = ()) -> Iterator[str]:
     if not callable(part) or not _is_ours(part):
-        library = getattr(part, "__module__", "").partition(".")[0]
+        library = getattr(part, "__module__", "").partition(".")[0].replace("tf_keras", "keras")
         yield f"`{part.__name__}`, from `{library}`." if library else f"`{part!r}`"
         return
     text = inspect.cleandoc(part.__doc__ or "")

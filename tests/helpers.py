@@ -9,12 +9,16 @@ import time
 from pathlib import Path
 
 import matplotlib.image
+import pytest
 import tensorflow as tf
 
 import pe_agents
+from pe_agents.replay import reverb_replay
 
 ROOT = Path(__file__).parents[1]
 CLOCK_COLUMNS = ("steps_per_second", "seconds")
+
+needs_reverb = pytest.mark.skipif(not reverb_replay.AVAILABLE, reason="Reverb has no wheel here")
 
 # Bindings that shrink the shipped configs.
 SMALL_GYM = [

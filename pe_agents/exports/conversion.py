@@ -1,5 +1,6 @@
 """Exports for runtimes other than TensorFlow's: ONNX and TFLite, made from the SavedModel."""
 
+import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -73,8 +74,12 @@ def _to_tflite(export: Export) -> Converted:
     state = {name: x[:1] for name, x in next(checking.draws(export, any_size=False)).items()}
     function = _frozen(export.signatures[MAIN], state)
     # With no owner, the file would have no signature.
-    content = tf.lite.TFLiteConverter.from_concrete_functions([function], tf.Module()).convert()
-    runner = tf.lite.Interpreter(model_content=content).get_signature_runner()
+    converter = tf.lite.TFLiteConverter.from_concrete_functions([function], tf.Module())
+    converter.canonicalizing_inf_as_min_max_float = False  # A masked action's value is −inf.
+    content = converter.convert()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", r"(?s).*tf\.lite\.Interpreter is deprecated")
+        runner = tf.lite.Interpreter(model_content=content).get_signature_runner()
 
     def play(arrays: Arrays) -> Arrays:
         states = zip(*(x[:, None] for x in arrays.values()), strict=True)

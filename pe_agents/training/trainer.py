@@ -101,12 +101,12 @@ class Trainer:
         return make_driver(*parts, chunk_steps, self.agent.jit_compile)
 
     def _remote_driver(self, request: Request) -> Driver:
-        reverb_replay.require_available("Experiment.remote_actors (--port)")
         self.agent.envs.require_fit_for_actors()
         if request.port is None:
             raise ConfigError("Experiment.remote_actors needs --port")
         if self.replay is None:
             raise ConfigError("actors write to a replay, and this Experiment.agent has none")
+        reverb_replay.require_available("Experiment.remote_actors (--port)")
         if not isinstance(self.replay, ReverbReplay):
             raise ConfigError("actors need Experiment.replay=@ReverbReplay")
         from pe_agents.training.remote.driver import RemoteDriver  # It needs Reverb to load.

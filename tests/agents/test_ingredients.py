@@ -181,9 +181,10 @@ def test_a_committee_run_resumes_exactly(exploration, tmp_path):
     ("binding", "cause"),
     [
         ("ensemble_dqn.augmentation = @Augmentation", "needs an image of bytes"),
-        (
+        pytest.param(
             ["ensemble_dqn.backward_batch_size = 4", "Experiment.replay = @ReverbReplay"],
             "needs Experiment.replay=@RingReplay",
+            marks=helpers.needs_reverb,
         ),
         ("Rules.acting = @Committee", "with parentheses"),
     ],

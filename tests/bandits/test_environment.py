@@ -10,12 +10,12 @@ def test_a_game_by_hand():
     env = BernoulliBandit(1, 0, 2, 3, lambda rng, in_play: np.float32([[0, 1]]))
     assert env.restart(0).observation.numpy().tolist() == [[[0, 0, 3], [0, 0, 3]]]
     steps = [env.advance([arm]) for arm in (1, 0, 1)]
-    assert [float(step.outcome.reward) for step in steps] == [1, -1, 1]
-    assert [float(step.outcome.discount) for step in steps] == [1, 1, 0]
+    assert [float(step.outcome.reward[0]) for step in steps] == [1, -1, 1]
+    assert [float(step.outcome.discount[0]) for step in steps] == [1, 1, 0]
     assert steps[-1].outcome.observation.numpy().tolist() == [[[1, 0, 0], [2, 2, 0]]]
     assert steps[-1].time_step.observation.numpy().tolist() == [[[0, 0, 3], [0, 0, 3]]]
     assert sum(step.scores["regret"] for step in steps) == 1
-    assert float(sum(step.scores["best_arm_share"] for step in steps)) == pytest.approx(2 / 3)
+    assert float(sum(step.scores["best_arm_share"][0] for step in steps)) == pytest.approx(2 / 3)
 
 
 def test_step_follows_tf_agents_convention():

@@ -6,6 +6,7 @@ import pe_agents
 from pe_agents import ConfigError
 from pe_agents.config.gin_text import SHIPPED
 from pe_agents.config.request import Request
+from tests import helpers
 
 BANDIT, GYM = "bandit/pe_pooling.gin", "swarm/gym.gin"
 
@@ -24,7 +25,12 @@ BANDIT, GYM = "bandit/pe_pooling.gin", "swarm/gym.gin"
         (BANDIT, "Experiment.steps = 1e6", "Experiment.steps must be a whole number"),
         (BANDIT, "Experiment.optimizer = @Adam()", "without parentheses"),
         (BANDIT, "Experiment.device = 'GPU:7'", "no device GPU:7"),
-        (BANDIT, "Experiment.replay = @ReverbReplay", "Reverb is not installed|needs @RingReplay"),
+        pytest.param(
+            BANDIT,
+            "Experiment.replay = @ReverbReplay",
+            "needs @RingReplay",
+            marks=helpers.needs_reverb,
+        ),
         (
             BANDIT,
             ["Experiment.replay_capacity = 1_000_000_000", "BernoulliBandit.num_arms = 9_999"],

@@ -9,9 +9,8 @@ from pe_agents.config.request import Request
 from pe_agents.runs.folder import RunFolder
 from pe_agents.training import checkpoints, session
 from tests import helpers
-from tests.replay.test_contract import needs_reverb
 
-pytestmark = needs_reverb
+pytestmark = helpers.needs_reverb
 BINDINGS = ["Evaluation.episodes = 8", "Evaluation.every_steps = 2_000"]
 CONFIG = ["--gin_file=swarm/gym.gin", *helpers.flags(BINDINGS)]
 

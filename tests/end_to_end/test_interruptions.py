@@ -11,7 +11,6 @@ import pytest
 
 import pe_agents
 from pe_agents.config.request import Request
-from pe_agents.replay import reverb_replay
 from pe_agents.runs.folder import RunFolder
 from pe_agents.training import checkpoints, session
 from tests import helpers
@@ -121,7 +120,7 @@ def test_q_lambda_on_the_bandit_killed_and_resumed_ends_like_an_unbroken_run(tmp
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(not reverb_replay.AVAILABLE, reason="Reverb has no wheel here")
+@helpers.needs_reverb
 def test_an_atari_run_killed_in_mid_checkpoint_resumes_with_its_replay(tmp_path):
     bindings = [
         *helpers.SMALL_ATARI,

@@ -8,12 +8,10 @@ import tensorflow as tf
 from tf_agents.trajectories import PolicyStep
 
 from pe_agents import envs
-from pe_agents.replay import Layout, Prioritization, ReverbReplay, RingReplay, reverb_replay
+from pe_agents.replay import Layout, Prioritization, ReverbReplay, RingReplay
 from pe_agents.replay.interface import Marked
 from tests import toy_envs  # noqa: F401 - registers its environments.
-
-needs_reverb = pytest.mark.skipif(not reverb_replay.AVAILABLE, reason="Reverb has no wheel here")
-
+from tests.helpers import needs_reverb
 
 HEAD_MASK = tf.TensorSpec([2], tf.bool)
 BY_ROOTS = Prioritization(priority_exponent=0.5)

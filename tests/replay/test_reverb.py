@@ -12,7 +12,8 @@ from tf_agents.trajectories import PolicyStep, TimeStep
 
 from pe_agents import RunError, envs
 from pe_agents.replay import Layout, ReverbReplay, reverb_replay
-from tests.replay.test_contract import BY_ROOTS, HEAD_MASK, fill, needs_reverb
+from tests.helpers import needs_reverb
+from tests.replay.test_contract import BY_ROOTS, HEAD_MASK, fill
 
 pytestmark = needs_reverb
 

@@ -48,7 +48,7 @@ def test_a_rule_plays_the_environment_as_it_schedules_and_rewards_add_up():
     env.advance = tf.function(env.advance, autograph=False)
     for seed, rule in enumerate(["most_work_remaining", "flow_due_date_over_work_remaining"] * 2):
         time_step, total = env.restart(seed), 0
-        jobs, bound = jobs_of(env.state.shop, 0), float(env.state.first_bound)
+        jobs, bound = jobs_of(env.state.shop, 0), float(env.state.first_bound[0])
         while True:
             seen = {name: x[0].numpy() for name, x in time_step.observation.items()}
             outcome, time_step, scores = env.advance(tf.constant([getattr(baselines, rule)(seen)]))

@@ -79,8 +79,8 @@ def test_only_the_runs_that_use_a_gpu_see_one(machine):
     [
         ([], 0, False),
         (["Experiment.device = 'GPU'"], 0, True),
-        (["Experiment.environment = 'ALE/Pong-v5'"], 14.1, True),  # 2 × 84 × 84 bytes a step.
-        (["Experiment.environment = 'ALE/Pong-v5'", "Experiment.device = 'cpu'"], 14.1, False),
+        (["Experiment.environment = 'ALE/Pong-v5'"], 7.3, True),  # A frame has 84 × 84 bytes.
+        (["Experiment.environment = 'ALE/Pong-v5'", "Experiment.device = 'cpu'"], 7.3, False),
     ],
 )
 def test_what_a_run_needs(bindings, gigabytes, gpu):
@@ -94,7 +94,7 @@ def test_a_sweep_of_large_runs_trains_one_at_a_time(machine, monkeypatch, tmp_pa
     used = set()
     monkeypatch.setattr(Job, "train_on", lambda _, worker, __: used.add(worker))
     large = ["Sweep.configs = {'a': ['swarm/atari_cpu.gin']}", "Sweep.seeds = [0, 1]"]
-    pe_agents.sweep([], [*large, "Experiment.replay_capacity = 400_000"], root_dir=tmp_path)
+    pe_agents.sweep([], [*large, "Experiment.replay_capacity = 800_000"], root_dir=tmp_path)
     assert len(used) == 1
 
 

@@ -37,7 +37,7 @@ def test_a_small_task_opens_no_server_and_repeats_by_seed(tmp_path, capsys):
     assert helpers.weights(tmp_path / "a") == helpers.weights(tmp_path / "b")
 
 
-@pytest.mark.skipif(not reverb_replay.AVAILABLE, reason="Reverb has no wheel here")
+@helpers.needs_reverb
 def test_the_thesis_stays_on_reverb():
     request = Request.create(["swarm/atari.gin", "agents/double.gin"], helpers.SMALL_ATARI)
     with session.prepared(request) as trainer:

@@ -149,12 +149,12 @@ def _cells(header: Header) -> pd.DataFrame:
                     skiprows=header.row + 1,
                     names=width,
                     index_col=False,
-                    dtype={i: "category" if i in few else object for i in width},
+                    dtype=object,  # From pandas 3.1 on, "category" would read 007 as 7.
                     na_filter=False,
                     skip_blank_lines=False,
                     skipinitialspace=True,
                     nrows=MAX_ROWS + 1,
-                )
+                ).astype(dict.fromkeys(few, "category"))
         except (ValueError, pd.errors.ParserWarning) as error:
             raise ConfigError(f"its rows do not fit its header: {one_line(error)}") from error
     if len(cells) > MAX_ROWS:
