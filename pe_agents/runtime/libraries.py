@@ -11,7 +11,7 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
-from pe_agents.runtime import devices, terminal
+from pe_agents.runtime import devices, stack, terminal
 
 
 @functools.cache
@@ -21,9 +21,9 @@ def load_tensorflow() -> None:
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # Off by default on some processors.
     # The driver then keeps the kernels that it compiles for a card newer than the wheel.
     os.environ.setdefault("CUDA_CACHE_MAXSIZE", str(2**31))
-    # On a CPU, XLA runs only our small networks, whose products cost less than a thread's call.
-    if "multi_thread_eigen" not in (flags := os.environ.get("XLA_FLAGS", "")):
-        os.environ["XLA_FLAGS"] = f"--xla_cpu_multi_thread_eigen=false {flags}".strip()
+    flags = os.environ.get("XLA_FLAGS", "")
+    ours = [f"--{name}={value}" for name, value in stack.XLA_FLAGS.items() if name not in flags]
+    os.environ["XLA_FLAGS"] = " ".join([*ours, flags]).strip()
     with _importing():
         import tensorflow as tf
 

@@ -9,6 +9,19 @@ _IS_2_15 = importlib.metadata.version("keras").startswith("2.")
 # The major compute capabilities of the GPUs whose kernels are in the wheel.
 GPU_KERNELS = range(5, 9) if _IS_2_15 else range(6, 10)
 
+# On a CPU, the later XLA runs a program on its caller's thread.
+XLA_HAS_A_THREAD = _IS_2_15
+
+# On a CPU, XLA runs only our small networks, whose products cost less than a thread's call.
+XLA_FLAGS = {"xla_cpu_multi_thread_eigen": "false"}
+if not _IS_2_15:
+    # The later XLA calls each operation of a loop apart, unless the loop touches few bytes and
+    # has no product that a library computes. Larger loops than this are slower in one piece.
+    XLA_FLAGS |= {
+        "xla_backend_extra_options": "xla_cpu_small_while_loop_byte_threshold=500000",
+        "xla_disable_hlo_passes": "dot-library-rewriter",
+    }
+
 
 def prepare() -> None:
     """Loads no TensorFlow, and must come before TF-Agents does."""

@@ -15,6 +15,8 @@ from typing import TypeVar
 
 import tensorflow as tf
 
+from pe_agents.runtime import stack
+
 Result = TypeVar("Result")
 
 _PROBES = 20
@@ -58,7 +60,8 @@ def release() -> None:
 @functools.cache
 def _find() -> _Thread | None:
     """It has no name, but is the only other thread that runs once for each call."""
-    if not hasattr(os, "sched_getaffinity") or len(os.sched_getaffinity(0)) == 1:
+    can_pin = stack.XLA_HAS_A_THREAD and hasattr(os, "sched_getaffinity")
+    if not can_pin or len(os.sched_getaffinity(0)) == 1:
         return None
     with tf.device("CPU:0"):
         probe = functools.partial(tf.function(lambda x: -x, jit_compile=True), tf.constant(1.0))

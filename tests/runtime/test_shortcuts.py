@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from pe_agents.runtime import programs
+from pe_agents.runtime import programs, stack
 from tests import helpers
 
 PINNING = """
@@ -46,4 +46,4 @@ def test_a_program_passes_over_the_call_of_its_tf_function():
 def test_a_short_program_keeps_xlas_thread_to_one_core_until_it_is_released():
     """In a new process: after other tests, the search for that thread can fail."""
     pinned = subprocess.check_output([sys.executable, "-c", PINNING], cwd=helpers.ROOT, text=True)
-    assert pinned.splitlines() == ["", "other", ""]
+    assert pinned.splitlines() == ["", "other" * stack.XLA_HAS_A_THREAD, ""]
