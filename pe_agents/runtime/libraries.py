@@ -27,11 +27,11 @@ def load_tensorflow() -> None:
     with _importing():
         import tensorflow as tf
 
+        devices.prepare_gpus()
     if hasattr(sys, "ps1"):  # In a notebook, it would announce each export twice.
         tf.get_logger().setLevel("WARNING")
     if sys.version_info >= (3, 11):
         _stop_tensors_from_leaking(tf.__internal__.EagerTensor)
-    devices.prepare_gpus()
 
 
 def _stop_tensors_from_leaking(tensor_type: Any) -> None:
