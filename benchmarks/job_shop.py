@@ -19,7 +19,6 @@ from benchmarks import peers
 from launch import cli
 from pe_agents import ConfigError
 from pe_agents.analysis import tables
-from pe_agents.runs.finding import find
 from pe_agents.runtime import libraries
 from pe_agents.scheduling import reading, schedule
 from pe_agents.scheduling.instance import Instance
@@ -42,7 +41,7 @@ def makespans(jobs: list, policy: str) -> dict[str, float]:
     from pe_agents.scheduling import learned
 
     instance, found = Instance(jobs), []
-    for order in learned.load(find(Path(policy)).path).orders(instance, SAMPLES.value):
+    for order in learned.load(Path(policy)).orders(instance, SAMPLES.value):
         instance.require_feasible(starts := instance.starts(order))
         found.append(instance.makespan(starts))
         if found[-1] == instance.lower_bound:

@@ -11,6 +11,7 @@ from gymnasium.vector import AutoresetMode
 from tf_agents.trajectories import StepType
 
 from pe_agents.annotations import Count, Range, Share, Whole, checked
+from pe_agents.envs.emulators import Emulators
 from pe_agents.envs.gymnasium_adapter import Copies, VectorAdapter
 from pe_agents.envs.interface import Camera, Step
 
@@ -50,7 +51,6 @@ class Atari(VectorAdapter):
         self._make = functools.partial(
             AtariVectorEnv,
             gymnasium.spec(env_id).kwargs["game"],
-            batch_size,
             autoreset_mode=AutoresetMode.SAME_STEP,
             repeat_action_probability=sticky_action_probability,
             noop_max=max_noops,
@@ -63,7 +63,7 @@ class Atari(VectorAdapter):
             episodic_life=False,
             use_fire_reset=False,
         )
-        self._emulators = self._make()
+        self._emulators = Emulators(self._make, batch_size)
         space = gymnasium.spaces.Box(0, 255, (screen_size, screen_size, self.frame_stack), np.uint8)
         super().__init__(env_id, self._emulators, space)
 
@@ -85,8 +85,11 @@ class Atari(VectorAdapter):
             outcome = outcome._replace(discount=np.where(died, 0, outcome.discount))
         return step._replace(outcome=outcome)
 
+    def limit_episodes(self, quotas: np.ndarray) -> None:
+        self._emulators.episodes_left[:] = quotas
+
     def camera(self, seed: int) -> Camera:
-        twin = self._make(grayscale=False, img_height=210, img_width=160)
+        twin = self._make(self.batch_size, grayscale=False, img_height=210, img_width=160)
         twin.reset(seed=seed)
         return Camera(lambda action: twin.step(self._own(action))[0][0, -1], 15, twin.close)
 

@@ -1,6 +1,5 @@
 """Packing a user's items, with a trained policy or a classical rule."""
 
-import functools
 import math
 import numbers
 import os
@@ -18,7 +17,7 @@ from pe_agents.exports.loading import Export
 from pe_agents.packing.bins import Bins
 from pe_agents.packing.heuristics import HEURISTICS, Chooser, best_rule
 from pe_agents.packing.sizes import distribution
-from pe_agents.runs.finding import find, folders
+from pe_agents.runs.finding import find, folders, load_finished
 from pe_agents.runtime import libraries
 
 _DEFAULT_POLICY = "bin_packing"
@@ -55,11 +54,11 @@ def _choosers(policy: str | os.PathLike[str] | None, shares: list[float]) -> lis
     if policy is None:
         folder = folders()[_DEFAULT_POLICY].path
     elif Path(policy).exists() or str(policy) in folders():
-        folder = find(Path(policy)).path.resolve()
+        folder = Path(policy)
     else:
         hint = suggestion(str(policy), [*HEURISTICS, *folders()])
         raise ConfigError(f"{policy} is no heuristic, run folder or name in the zoo{hint}")
-    learned = _load(folder, (folder / "summary.json").stat().st_mtime_ns)
+    learned = load_finished(_Learned, folder, "BinPacking")
     are_unfamiliar = learned.sizes.is_unlike(np.array(shares))
     if policy is None:
         players: list[Chooser] = [learned, best_rule]
@@ -106,11 +105,7 @@ class _Learned:
     """A run's export, as a `Chooser`."""
 
     def __init__(self, path: Path) -> None:
-        folder = find(path)
-        summary = folder.read_summary()
-        if summary["environment"] != "BinPacking" or not summary["finished"]:
-            raise ConfigError(f"{path} is not a finished run on BinPacking")
-        bound = stored.environment_settings(folder)
+        bound = stored.environment_settings(find(path))
         settings = {name.rpartition(".")[2]: value for name, value in bound.items()}
         sizes = distribution(settings["sizes"], settings["capacity"])
         self.sizes = sizes._replace(values=sizes.values / settings["capacity"])
@@ -151,9 +146,3 @@ class _Learned:
         with libraries.exact_float32():
             q_values = self._q_values(*inputs).numpy()
         return rooms[max(fitting, key=q_values.__getitem__)]
-
-
-@functools.lru_cache(maxsize=4)
-def _load(path: Path, changed_at: int) -> _Learned:
-    """`changed_at` keeps a run that was trained further from being served stale."""
-    return _Learned(path)

@@ -12,7 +12,7 @@ from pe_agents.config import stored
 from pe_agents.errors import ConfigError
 from pe_agents.exports.loading import MAIN, Export
 from pe_agents.rules.selection import value_of
-from pe_agents.runs.finding import find
+from pe_agents.runs.finding import find, load_finished
 from pe_agents.runtime import seeds
 from pe_agents.scheduling import shop as shops
 from pe_agents.scheduling.instance import Instance
@@ -28,11 +28,7 @@ class Dispatcher:
     """A run's export. A program is compiled for each size of instance that it meets."""
 
     def __init__(self, path: Path) -> None:
-        folder = find(path)
-        summary = folder.read_summary()
-        if summary["environment"] != "JobShop" or not summary["finished"]:
-            raise ConfigError(f"{path} is not a finished run on JobShop")
-        self._shows_bounds = stored.environment_settings(folder)["JobShop.shows_bounds"]
+        self._shows_bounds = stored.environment_settings(find(path))["JobShop.shows_bounds"]
         self._export = Export(path)
         if None not in self._export.specs["candidates"].shape:
             raise ConfigError(f"{path} takes a fixed number of jobs: it needs a set_network")
@@ -77,13 +73,7 @@ class Dispatcher:
 
 
 def load(path: Path) -> Dispatcher:
-    return _load(path.resolve(), (path / "summary.json").stat().st_mtime_ns)
-
-
-@functools.lru_cache(maxsize=4)
-def _load(path: Path, changed_at: int) -> Dispatcher:
-    """`changed_at` keeps a run that was trained further from being served stale."""
-    return Dispatcher(path)
+    return load_finished(Dispatcher, path, "JobShop")
 
 
 def _as_shop(instance: Instance, copies: int) -> Shop:

@@ -9,7 +9,7 @@ from typing import Annotated
 from pe_agents import limits
 from pe_agents.annotations import Range, Whole, require
 from pe_agents.errors import ConfigError, suggestion
-from pe_agents.runs.finding import find, folders
+from pe_agents.runs.finding import folders
 from pe_agents.runtime import libraries
 from pe_agents.scheduling import rules
 from pe_agents.scheduling.instance import Instance, Time
@@ -80,6 +80,6 @@ def _orders(
     libraries.load_tensorflow()
     from pe_agents.scheduling import learned
 
-    dispatcher = learned.load(find(Path(policy)).path)
+    dispatcher = learned.load(Path(policy))
     yield from ((policy, order) for order in dispatcher.orders(instance, samples, seed))
     yield from ((name, rules.order(instance, rule)) for name, rule in RULES.items())

@@ -52,11 +52,14 @@ def test_100_atari_steps_are_400_frames():
     first = env.restart(np.int64(1)).observation
     assert first.shape == (1, 84, 84, 4)
     assert first.any(axis=(0, 1, 2)).tolist() == [False, False, False, True]
-    noops = env._info["episode_frame_number"][0]
-    assert noops <= 30
-    for _ in range(100):
+
+    def frames_after_a_step():
+        return env._emulators._copies[0].step(np.zeros(1, int))[-1]["episode_frame_number"][0]
+
+    assert (start := frames_after_a_step()) <= 30 + 4  # No-ops come first.
+    for _ in range(99):
         env.advance([0])
-    assert env._info["episode_frame_number"][0] - noops == 400
+    assert frames_after_a_step() - start == 400
 
 
 def test_an_action_out_of_range_is_refused_before_it_hangs_ale():
