@@ -67,6 +67,7 @@ $(BIN)/python:
 		if $$python -c 'import sys, ensurepip; sys.exit(not (3, 10) <= sys.version_info < (3, 14))' \
 			2>/dev/null; then echo "Creating $(VENV) with $$python"; exec $$python -m venv $(VENV); fi; \
 	done; \
+	if [ -n "$(PYTHON)" ]; then echo "$(PYTHON) is no Python 3.10 to 3.13 with venv."; exit 1; fi; \
 	echo "TensorFlow needs Python 3.10 to 3.13, and none was found. uv will fetch one."; \
-	command -v uv >/dev/null || $(or $(PYTHON),python3) -m pip install --quiet --upgrade --target $(UV) uv; \
+	command -v uv >/dev/null || python3 -m pip install --quiet --upgrade --target $(UV) uv; \
 	PATH="$$PATH:$(CURDIR)/$(UV)/bin"; exec uv venv --seed --python 3.11 $(VENV)

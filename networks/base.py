@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from networks.keras_2 import keras, refuse_keras_3
+from networks.keras_2 import keras, refuse_keras_3, refuse_keras_3_callers
 
 # Saved models name their layers by this package, so it never changes.
 serializable = keras.saving.register_keras_serializable(package="pe_agents")
@@ -107,7 +107,9 @@ class Layer(keras.layers.Layer):
         self.supports_masking = True
 
     def __call__(self, *inputs: Any, **options: Any) -> Any:
-        refuse_keras_3(*tf.nest.flatten(inputs))
+        if not self.built:
+            refuse_keras_3(*tf.nest.flatten(inputs))
+            refuse_keras_3_callers()
         return super().__call__(*inputs, **options)
 
 

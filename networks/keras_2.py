@@ -22,12 +22,17 @@ def refuse_keras_3(*objects: object) -> None:
     _refuse(base.__module__ for x in objects for base in type(x).__mro__)
 
 
+def refuse_keras_3_callers() -> None:
+    """Neither Keras would train the weights of the other's layers."""
+    _refuse(_module(frame) for frame, _ in traceback.walk_stack(inspect.currentframe()))
+
+
 @contextlib.contextmanager
 def refusing_keras_3() -> Iterator[None]:
-    """For a user's code that builds a network. Keras 2 would never train Keras 3's weights."""
+    """For a user's code that builds a network."""
 
     def create(next_creator: Callable[..., tf.Variable], **options: Any) -> tf.Variable:
-        _refuse(_module(frame) for frame, _ in traceback.walk_stack(inspect.currentframe()))
+        refuse_keras_3_callers()
         return next_creator(**options)
 
     try:

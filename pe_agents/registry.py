@@ -6,7 +6,7 @@ import inspect
 from pathlib import Path
 
 from pe_agents.errors import ConfigError
-from pe_agents.runtime import libraries
+from pe_agents.runtime import libraries, stack
 
 # These give their own parts gin names.
 _MODULES = (
@@ -95,6 +95,7 @@ def _name_parts_that_know_no_gin() -> None:
     for optimizer in (keras.optimizers.Adam, keras.optimizers.RMSprop, keras.optimizers.SGD):
         # Their **kwargs would swallow a binding such as Adam.lr in silence.
         named = inspect.getfullargspec(optimizer.__init__).args[1:]
+        named = [name for name in named if name not in stack.NEWER_OPTIMIZER_ARGUMENTS]
         gin.external_configurable(optimizer, module="pe_agents", allowlist=named)
     register(gymnasium.wrappers.FlattenObservation)
     gin.external_configurable(common.element_wise_huber_loss, "huber_loss", "pe_agents")

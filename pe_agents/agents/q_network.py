@@ -40,7 +40,7 @@ class QNetwork(network.Network):
     ) -> None:
         if not isinstance(self, keras.layers.Layer):
             raise ConfigError(
-                "TF-Agents has been imported on Keras 3: import pe_agents before it and before "
+                "tf.keras is Keras 3 in this process: import pe_agents before tf_agents and before "
                 "any use of tf.keras, or set TF_USE_LEGACY_KERAS=1"
             )
         super().__init__(observation_spec, name=name)

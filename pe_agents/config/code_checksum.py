@@ -27,6 +27,7 @@ from gymnasium.envs.registration import EnvSpec
 from pe_agents.runs import checksums
 
 _INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
+_PYTHON = sys.implementation.cache_tag
 _OURS = ("networks", "pe_agents")
 # What Python and Gymnasium add to an object as it is used.
 _INCIDENTAL = {
@@ -41,9 +42,15 @@ _INCIDENTAL = {
 
 def of(value: object) -> str:
     try:
-        return _Walk().digest(value).hex()[:12]
+        digest = _Walk().digest(value).hex()
     except RecursionError:  # What cannot be compared counts as changed.
-        return uuid.uuid4().hex[:12]
+        digest = uuid.uuid4().hex
+    return f"{digest[:12]}-{_PYTHON}"
+
+
+def is_from_another_python(checksum: str) -> bool:
+    """Each version compiles the same code differently."""
+    return checksum.partition("-")[2] not in ("", _PYTHON)
 
 
 class _Walk:

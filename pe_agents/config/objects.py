@@ -78,6 +78,10 @@ def given(objects: Mapping[str, Any]) -> Iterator[None]:
 
 
 def warn_if_edited(value: object, name: str, checksum: str) -> bool:
+    if code_checksum.is_from_another_python(checksum):
+        message = f"this run began on another Python, so an edit of {name} would go unnoticed"
+        warnings.warn(message, stacklevel=3)
+        return False
     if is_edited := code_checksum.of(value) != checksum:
         message = f"{name}, or a value that it reads, has changed since this run began"
         warnings.warn(message, stacklevel=3)
@@ -100,11 +104,13 @@ def require_imports_unedited(folder: Path, bound: Mapping[str, Any]) -> None:
             raise edit_refusal(folder, keyword)
 
 
-def edit_refusal(folder: object, keyword: str) -> ConfigError:
+def edit_refusal(folder: object, keyword: str, checksum: str = "") -> ConfigError:
+    cause = f"with another {keyword}: its code, or a value that it reads, has changed"
+    if code_checksum.is_from_another_python(checksum):
+        cause = f"on another Python, so its {keyword} cannot be compared with this one"
     return ConfigError(
-        f"{folder} was trained with another {keyword}: its code, or a value that it reads, has "
-        "changed. Start a new run in another root_dir, or train on regardless with "
-        f"pe_agents.Run(root_dir, {keyword}=...).learn()"
+        f"{folder} was trained {cause}. Start a new run in another root_dir, or train on "
+        f"regardless with pe_agents.Run(root_dir, {keyword}=...).learn()"
     )
 
 

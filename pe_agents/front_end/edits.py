@@ -21,6 +21,7 @@ def watching(stored: Mapping[str, tuple[str, str]]) -> Iterator[list[str]]:
         keyword
         for keyword, (name, checksum) in stored.items()
         if _checksum_now(name, checksum) not in (checksum, _AFTER_USE.get(checksum))
+        and (checksum in _AFTER_USE or not code_checksum.is_from_another_python(checksum))
     ]
     try:
         yield edited

@@ -102,7 +102,7 @@ def learn(
         # `train` would refuse it too, but would only name two checksums.
         for keyword, then in objects.stored_in(gin_text.bound_values([config])).items():
             if own.get(keyword, then) != then:
-                raise objects.edit_refusal(root_dir, keyword)
+                raise objects.edit_refusal(root_dir, keyword, then[1])
     options |= {"root_dir": root_dir, "name": name, "callbacks": callbacks, "quiet": quiet}
     with _in_keywords_of(agent), edits.watching(own):
         api.train(agent.config, lines, **options)

@@ -79,6 +79,6 @@ class LastFrames(NextFrames):
         held = column[:size].numpy().reshape(-1, self._num_envs)
         if np.any(self._episodes.numpy() - held >= self._slots):
             raise RunError(
-                f"episodes last under {self._shortest} steps on average, so the ring has lost "
-                "frames: lower the environment's shortest_episode"
+                f"episodes last under {self._shortest} steps on average, which is the "
+                "environment's shortest_episode, so the ring has lost frames"
             )

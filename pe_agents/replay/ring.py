@@ -115,7 +115,7 @@ class RingReplay(Replay):
         return self.allocated_bytes
 
     def _open_with_whole_next_frames(self, workspace: Path, saved: Path) -> None:
-        """As every ring held them up to format 2."""
+        """Such as any Atari run of release 0.2."""
         whole = RingReplay(dataclasses.replace(self.layout, shortest_episode=1))
         whole.open(workspace, saved)
         for own, stored in zip(self._variables(), whole._variables(), strict=True):

@@ -9,6 +9,9 @@ _IS_2_15 = importlib.metadata.version("keras").startswith("2.")
 # The major compute capabilities of the GPUs whose kernels are in the wheel.
 GPU_KERNELS = range(5, 9) if _IS_2_15 else range(6, 10)
 
+# A stored config that named one could not be read on TensorFlow 2.15.
+NEWER_OPTIMIZER_ARGUMENTS = ("adaptive_epsilon",)
+
 # On a CPU, the later XLA runs a program on its caller's thread.
 XLA_HAS_A_THREAD = _IS_2_15
 

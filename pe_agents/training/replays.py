@@ -51,8 +51,8 @@ def describe(agent: Agent) -> str:
     if replay is None:
         return "none"
     name = type(replay).__name__ + ", prioritised" * bool(experiment.prioritization)
-    wants_reverb = _preferred(replay.layout, agent) is ReverbReplay
-    return name + ", since Reverb is not installed" * (wants_reverb and not reverb_replay.AVAILABLE)
+    stands_in = isinstance(replay, RingReplay) and _preferred(replay.layout, agent) is ReverbReplay
+    return name + ", since Reverb is not installed" * (stands_in and not reverb_replay.AVAILABLE)
 
 
 def _preferred(layout: Layout, agent: Agent) -> Callable[[Layout, int], Replay]:

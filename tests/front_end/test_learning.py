@@ -13,7 +13,8 @@ import pe_agents
 from networks import keras
 from pe_agents import DQN, ConfigError, QLambda, Run, learn, rules
 from pe_agents.bandits import BernoulliBandit
-from pe_agents.config import gin_text, objects
+from pe_agents.config import code_checksum, gin_text, objects
+from pe_agents.front_end import edits
 from tests import helpers, toy_envs
 
 SMALL = {"Experiment.jit_compile": False, "Evaluation.episodes": 2, "Logging.every_steps": 8}
@@ -245,3 +246,16 @@ def test_the_run_of_a_script_resumes_reports_and_exports_from_the_command_line(t
 def test_importing_the_package_loads_no_tensorflow():
     code = "import pe_agents, sys; pe_agents.DQN(); sys.exit('tensorflow' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], cwd=helpers.ROOT).returncode == 0
+
+
+def test_a_run_from_another_python_trains_on_with_a_warning(monkeypatch):
+    with monkeypatch.context() as there:
+        there.setattr(code_checksum, "_PYTHON", "cpython-27")
+        there.setattr(objects, "_IN_THIS_PROCESS", {})
+        there.setattr(edits, "_AFTER_USE", {})
+        folder = tiny("CartPole-v1").path
+    with pytest.raises(ConfigError, match="on another Python, so its network cannot be compared"):
+        tiny("CartPole-v1", root_dir=folder)
+    with pytest.warns(UserWarning, match="began on another Python"):
+        Run(folder).learn(24, quiet=True)
+    assert helpers.rows(folder)[-1]["env_steps"] == "24"

@@ -53,10 +53,21 @@ def test_our_layers_refuse_its_tensors():
         networks.Pooling(2)(keras_3.Input([3, 4]))
 
 
+def test_our_layers_refuse_to_be_part_of_its_model():
+    class Model(keras_3.Model):
+        pooling = networks.Pooling(2)
+
+        def call(self, inputs):
+            return self.pooling(inputs)
+
+    with pytest.raises(ValueError, match=ADVICE):
+        Model()(tf.ones([1, 3, 4]))
+
+
 def test_tf_agents_on_keras_3_is_refused(tmp_path):
     script = "import tf_agents, pe_agents; pe_agents.learn('CartPole-v1', steps=8)"
     env = os.environ | {"TF_USE_LEGACY_KERAS": "0", "PYTHONPATH": str(helpers.ROOT)}
     result = subprocess.run(
         [sys.executable, "-c", script], env=env, cwd=tmp_path, capture_output=True, text=True
     )
-    assert "import pe_agents before it" in result.stderr.splitlines()[-1]
+    assert "import pe_agents before" in result.stderr.splitlines()[-1]

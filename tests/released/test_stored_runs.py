@@ -54,8 +54,6 @@ def resume(run, steps):
 @pytest.mark.slow
 @pytest.mark.parametrize("fixture", FIXTURES, ids=lambda path: f"{path.parent.name}/{path.name}")
 def test_it_exports_reports_and_resumes(fixture, tmp_path):
-    if any(fixture.glob("checkpoints/*/replay/DONE")) and not reverb_replay.AVAILABLE:
-        pytest.skip("Reverb has no wheel here")
     run = shutil.copytree(fixture, tmp_path / "run")
     stored_rows = helpers.rows(run)
 
@@ -69,6 +67,8 @@ def test_it_exports_reports_and_resumes(fixture, tmp_path):
         np.testing.assert_allclose(now[name], values, rtol=1e-5)
     assert pe_agents.report(run, tmp_path / "report") == []
 
+    if any(fixture.glob("checkpoints/*/replay/DONE")) and not reverb_replay.AVAILABLE:
+        pytest.skip("it resumes only with Reverb")
     steps = int(stored_rows[-1]["env_steps"]) + 40
     summary = resume(run, steps)
     assert summary["env_steps"] == steps
