@@ -117,7 +117,7 @@ AGENTS: dict[str, Callable[[Task, int], tuple[float, float]]] = {
 SCORES = flags.DEFINE_string("scores", "runs/default_agent.csv", "A row for each finished run.")
 CHOSEN_TASKS = flags.DEFINE_multi_enum("task", list(TASKS), list(TASKS), "By default all.")
 CHOSEN_AGENTS = flags.DEFINE_multi_enum("agent", list(AGENTS), list(AGENTS), "By default all.")
-SEEDS = flags.DEFINE_multi_integer("seed", range(5), "None of these chose the settings.")
+SEEDS = flags.DEFINE_multi_integer("seed", range(5, 10), "None of these chose the settings.")
 
 
 def main() -> None:

@@ -6,6 +6,7 @@ where a tick's time goes.
 """
 
 import functools
+import importlib.util
 import tempfile
 import timeit
 from collections.abc import Callable
@@ -24,11 +25,12 @@ from pe_agents.config.request import Request
 ROUNDS = flags.DEFINE_integer("rounds", 3, "Turns for each side.", lower_bound=1)
 
 _WARMUP_STEPS, _TIMED_STEPS = 2_000, 30_000
-_AGENTS = {
+_AGENTS: dict[str, tuple[str, str | None]] = {
     "Double DQN": ("double", None),
-    "Double DQN on Reverb": ("double", "@ReverbReplay"),
     "Swarm": ("swarm", None),
 }
+if importlib.util.find_spec("reverb"):
+    _AGENTS["Double DQN on Reverb"] = ("double", "@ReverbReplay")
 
 
 def request(agent: str, replay: str | None = None) -> Request:

@@ -1,11 +1,12 @@
 """The ensemble's Q-network: K heads on a shared torso (Chourasia 2018, fig. 7.1)."""
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 
 import tensorflow as tf
 
 from networks.base import dense
-from networks.heads import ScaleGradient, separate_heads
+from networks.heads import Dueling, ScaleGradient, separate_heads
 from networks.keras_2 import keras
 from networks.torsos import cnn_torso, is_image, mlp_torso
 
@@ -24,6 +25,7 @@ def multi_head_network(
     layer_norm: bool = False,
     quantiles: int | None = None,
     smallest_image: int = 5,
+    predicts_noise: bool = False,
 ) -> keras.Model:
     """Builds `num_heads` MLPs, with hidden layers `head_units`, on one torso.
 
@@ -31,7 +33,8 @@ def multi_head_network(
     The torso's gradient is scaled by 1/K, so that its step does not grow with K.
     `layer_norm` is for the heads: each torso has its own. With `quantiles`, each head
     predicts that many quantiles of the return, and its Q-values are their means.
-    A grid with a side under `smallest_image` goes to `vector_torso`.
+    A grid with a side under `smallest_image` goes to `vector_torso`. With `predicts_noise` and no
+    quantiles, each head also gives "log_noise", for the size of its TD errors in that state.
     """
     inputs = tf.nest.map_structure(
         lambda spec: keras.Input(spec.shape, dtype=spec.dtype), observation_spec
@@ -43,9 +46,21 @@ def multi_head_network(
     x = keras.layers.Concatenate()(features) if len(features) > 1 else features[0]
     x = ScaleGradient(1 / num_heads)(x)
 
-    options = (head_units, num_actions, dueling, layer_norm, quantiles or 1)
-    rows = separate_heads(lambda *layer: dense(*layer)(x), num_heads, *options)
-    outputs = {"quantiles": rows} if quantiles else rows
+    heads = functools.partial(
+        separate_heads,
+        lambda *layer: dense(*layer)(x),
+        num_heads,
+        head_units,
+        layer_norm=layer_norm,
+    )
+    if quantiles:
+        outputs = {"quantiles": heads(num_actions, dueling, outputs_per_head=quantiles)}
+    elif predicts_noise:
+        columns = heads(num_actions + dueling + 1, dueling=False)
+        q_values = Dueling(dtype="float32")(columns[..., :-1]) if dueling else columns[..., :-1]
+        outputs = {"q_values": q_values, "log_noise": columns[..., -1]}
+    else:
+        outputs = heads(num_actions, dueling)
     return keras.Model(inputs, outputs, name="multi_head_network")
 
 

@@ -21,7 +21,8 @@ def quantile_network(
     `multi_head_network.quantiles` is cheaper, since there a head's quantiles share its layers.
     """
     rows = network(observation_spec, num_actions, num_heads * quantiles)
-    return keras.Model(rows.input, {"quantiles": rows.output})
+    values = rows.output["q_values"] if isinstance(rows.output, dict) else rows.output
+    return keras.Model(rows.input, {"quantiles": values})
 
 
 def by_head(rows: tf.Tensor, num_heads: int) -> dict[str, tf.Tensor]:

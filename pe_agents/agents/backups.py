@@ -13,6 +13,7 @@ from networks import keras
 from pe_agents import limits
 from pe_agents.annotations import Amount, Range, Share, checked
 from pe_agents.rules import Rule, q_learning, quantile_loss
+from pe_agents.rules.losses import noise_weighted_loss
 
 
 class Losses(NamedTuple):
@@ -62,7 +63,8 @@ class Backup(Protocol):
 class SampledBackup:
     """The n-step TD loss on the transitions as they happened.
 
-    If the network predicts quantiles, it is their regression loss (Dabney et al. 2018).
+    If the network predicts quantiles, it is their regression loss (Dabney et al. 2018). If it
+    predicts "log_noise", each state weighs less the larger its TD errors usually are.
 
     Attributes:
         gamma: The discount of one step.
@@ -92,8 +94,9 @@ class SampledBackup:
         next_actions = rule(next_q, future["q_values"])
 
         output = "quantiles" if "quantiles" in future else "q_values"
+        present = online.named_outputs(before.observation, training=True)
         difference = q_learning(
-            online.named_outputs(before.observation, training=True)[output],
+            present[output],
             step.action,
             after.reward,
             self.gamma * after.discount,
@@ -101,7 +104,10 @@ class SampledBackup:
             next_actions,
         )
         if output == "q_values":
-            return Losses(self.td_loss(*difference), next_q, next_actions, difference.errors)
+            losses = self.td_loss(*difference)
+            if "log_noise" in present:
+                losses = noise_weighted_loss(losses, difference.errors, present["log_noise"])
+            return Losses(losses, next_q, next_actions, difference.errors)
         errors = tf.reduce_mean(difference.errors, axis=-1)
         return Losses(quantile_loss(*difference, self.kappa), next_q, next_actions, errors)
 

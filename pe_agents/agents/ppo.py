@@ -76,7 +76,11 @@ class PPO(Algorithm):
         self.network = actor.option_network(seen, self._layout, factory)
         self._ticks = setup.update_every_steps // setup.num_envs
         self.unread_settings = [f"Exploration.{name}" for name in vars(setup.exploration)]
-        self.unread_settings += ["Schedule.target_period_steps", "multi_head_network.quantiles"]
+        self.unread_settings += [
+            "Schedule.target_period_steps",
+            "multi_head_network.quantiles",
+            "multi_head_network.predicts_noise",
+        ]
         if group_size > 1:
             self._estimator: Estimator = Groups(group_size, setup.num_envs, self._ticks)
             self.unread_settings += ["ppo.gamma", "ppo.lambda_"]

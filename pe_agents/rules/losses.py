@@ -7,6 +7,10 @@ import tensorflow as tf
 from pe_agents.rules.selection import value_of
 from pe_agents.rules.targets import td_targets
 
+_LEAST_NOISE = 0.3  # In standard units. Without it, what is learned already would weigh most.
+_MOST_LOG_NOISE = 8.0
+_SURPRISE_WEIGHT = 0.4
+
 
 class TemporalDifference(NamedTuple):
     """The two sides of a TD error, in the order that an element-wise loss takes them."""
@@ -64,6 +68,18 @@ def quantile_loss(targets: tf.Tensor, predictions: tf.Tensor, kappa: float = 1.0
     huber = near * (size - near / 2) if kappa else size
     weights = tf.where(errors < 0, 1 - levels, levels)
     return tf.reduce_sum(tf.reduce_mean(weights * huber, axis=-1), axis=-1)
+
+
+def noise_weighted_loss(losses: tf.Tensor, errors: tf.Tensor, log_noise: tf.Tensor) -> tf.Tensor:
+    """Each loss over the size that its state's errors usually have, plus the loss of that size.
+
+    Returns that chance decides then take little of the network's effort (compare Mai et al.
+    2022). No weight depends on its own error, so the values that are learned are still means.
+    """
+    noise = _LEAST_NOISE + tf.exp(tf.minimum(log_noise, _MOST_LOG_NOISE))
+    # The negative log-likelihood of a Laplace distribution, shifted to stay positive.
+    surprise = tf.stop_gradient(tf.abs(errors)) / noise + tf.math.log(noise / _LEAST_NOISE)
+    return losses / tf.stop_gradient(noise) + _SURPRISE_WEIGHT * surprise
 
 
 def mean_error_of_heads(errors: tf.Tensor, learns: tf.Tensor) -> tf.Tensor:

@@ -77,7 +77,12 @@ def _roles(weights: Sequence[np.ndarray], config: Mapping[str, Any]) -> _Roles:
     # Unless separate heads explain it, a second copy of the shapes is a prior, whoever added it.
     prior = _second_copy(shapes) if count == 1 or setting("prior_scale") else range(0)
     # Outputs of one shape may be other heads', quantiles, or a dueling head's advantages.
-    outputs = (heads // count, setting("quantiles"), bool(setting("dueling")))
+    outputs = (
+        heads // count,
+        setting("quantiles"),
+        bool(setting("dueling")),
+        bool(setting("predicts_noise")),
+    )
 
     def members(places: Sequence[int]) -> list[Member]:
         parts = np.array_split(places, count) if places else []

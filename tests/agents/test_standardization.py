@@ -234,3 +234,26 @@ def test_standardised_targets_are_the_true_targets(gamma, mean, deviation):
             reward + gamma * discount * units.in_users_units(next_value),
             atol=1e-3 * max(abs(mean), 1),
         )
+
+
+class Gamble(gymnasium.Env):
+    """Playing (1) pays 1, but one time in 25 it costs 49. What is observed means nothing."""
+
+    action_space = spaces.Discrete(2)
+    observation_space = spaces.Box(-1, 1, [1])
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return np.float32(self.np_random.uniform(-1, 1, 1)), {}
+
+    def step(self, action):
+        reward = -49 if self.np_random.random() < 0.04 else 1
+        return np.zeros(1, np.float32), float(action * reward), True, False, {}
+
+
+@pytest.mark.slow
+def test_the_default_agent_weighs_a_rare_loss_in_full(tmp_path):
+    """Huber's loss, or a few quantiles, would put the gamble's value above 0."""
+    run = pe_agents.learn(Gamble, steps=20_000, root_dir=tmp_path, quiet=True)
+    values = run.policy.q_values(np.float32(np.linspace(-1, 1, 50))[:, None])
+    np.testing.assert_allclose(values.mean(axis=(0, 1)), [0, -1], atol=0.6)

@@ -1,3 +1,5 @@
+import functools
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -10,6 +12,7 @@ from networks import (
     keras,
     mlp_torso,
     multi_head_network,
+    quantile_network,
     set_network,
 )
 from networks.torsos import MotionConv2D
@@ -134,3 +137,16 @@ def test_a_grids_label_0_has_no_input_and_high_labels_share_the_last():
     torso = grid_torso(grid, tf.TensorSpec([1, 4, 1], tf.uint8), categories=3, units=[])
     inputs = keras.Model(grid, torso)(np.uint8([0, 1, 2, 200]).reshape(1, 1, 4, 1))
     assert inputs.numpy().reshape(4, 2).tolist() == [[0, 0], [1, 0], [0, 1], [0, 1]]
+
+
+@pytest.mark.parametrize("dueling", [False, True])
+def test_each_head_may_predict_its_noise_unless_it_has_quantiles(dueling):
+    def shapes(factory=multi_head_network, **options):
+        model = factory(tf.TensorSpec([4]), 3, 2, **options)
+        return {name: x.shape for name, x in model(np.ones([1, 4])).items()}
+
+    noisy = {"dueling": dueling, "predicts_noise": True}
+    assert shapes(**noisy) == {"q_values": [1, 2, 3], "log_noise": [1, 2]}
+    assert shapes(**noisy, quantiles=5) == {"quantiles": [1, 10, 3]}
+    inner = functools.partial(multi_head_network, **noisy)
+    assert shapes(quantile_network, network=inner, quantiles=5) == {"quantiles": [1, 10, 3]}

@@ -3,7 +3,7 @@ import pytest
 import tensorflow as tf
 
 from pe_agents.rules import lambda_returns, q_learning, quantile_loss
-from pe_agents.rules.losses import mean_error_of_heads
+from pe_agents.rules.losses import mean_error_of_heads, noise_weighted_loss
 from pe_agents.rules.priorities import importance_weights, priorities
 
 
@@ -56,3 +56,13 @@ def test_the_quantile_loss_worked_by_hand(kappa, expected):
     # With κ = 1: (0.125 + 1.5) / 8 + (2 + 0.5) / 8. With none: (0.5 + 2) / 8 + (2.5 + 1) / 8.
     loss = quantile_loss(tf.constant([[0.5, 2.0]]), tf.constant([[0.0, 3.0]]), kappa)
     assert loss.numpy().tolist() == [expected]
+
+
+def test_a_noisy_states_loss_weighs_less_and_its_noise_tends_to_the_mean_error():
+    errors, log_noise = tf.Variable([[1.0], [3.0]]), tf.Variable(tf.math.log([[1.7]]))
+    with tf.GradientTape() as tape:
+        loss = noise_weighted_loss(errors**2, errors, log_noise)
+    by_error, by_noise = tape.gradient(loss, [errors, log_noise])
+    # The noise is 0.3 + 1.7, which is the errors' mean size.
+    np.testing.assert_allclose(by_error, [[1], [3]], rtol=1e-5)
+    np.testing.assert_allclose(by_noise, 0, atol=1e-6)
