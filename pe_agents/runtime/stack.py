@@ -24,6 +24,10 @@ if not _IS_2_15:
         "xla_backend_extra_options": "xla_cpu_small_while_loop_byte_threshold=500000",
         "xla_disable_hlo_passes": "dot-library-rewriter",
     }
+    # An order that reuses buffers leaves little to hand to other threads, which costs more than
+    # it gains. JAX reads the same variable, and an older one aborts on this flag.
+    if importlib.util.find_spec("jaxlib") is None:
+        XLA_FLAGS["xla_cpu_scheduler_type"] = "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"
 
 
 def prepare() -> None:
