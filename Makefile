@@ -43,7 +43,7 @@ $(PEER)/.installed: | $(BIN)/python
 	$(BIN)/python -m venv $(PEER)
 	$(PEER)/bin/python -m pip install --quiet torch==2.13.0 stable-baselines3==2.9.2 \
 		ale-py==0.12.1 opencv-python-headless box2d pygame-ce ortools==9.15.6755 \
-		highway-env minatar minigrid popgym
+		highway-env minatar minigrid popgym cython
 	touch $@
 
 # Needs uv. Moves every pin to the newest version that pyproject.toml allows.

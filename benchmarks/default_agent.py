@@ -44,7 +44,7 @@ TASKS = {
     ),
     "Wear": Task("examples.wear:WearHistory-v0", rule="examples.wear.threshold"),
     "DoorKey": Task("minigrid:MiniGrid-DoorKey-6x6-v0", drop_entries=("mission",)),
-    # These four were named before the settings were frozen, and chose none of them.
+    # These four chose no setting.
     "LavaGap": Task("minigrid:MiniGrid-LavaGapS7-v0", drop_entries=("mission",)),
     "Breakout": Task("MinAtar/Breakout-v1"),
     "Highway": Task("highway_env:highway-fast-v0", 10_000),
