@@ -34,12 +34,12 @@ _TUNED = {
 def make(env_id: str, dropped: list[str]) -> gymnasium.Env:
     env = gymnasium.make(env_id)
     if dropped:
-        kept = sorted(set(env.observation_space) - set(dropped))
+        kept = sorted(set(env.observation_space) - set(dropped))  # type: ignore[call-overload]
         env = gymnasium.wrappers.FilterObservation(env, kept)
     if len(env.observation_space.shape or ()) == 1:
         return env
     # Small grids are too small for its CNN, and VecNormalize takes only a Box of numbers.
-    flat = gymnasium.wrappers.FlattenObservation(env)
+    flat: gymnasium.Env = gymnasium.wrappers.FlattenObservation(env)
     return gymnasium.wrappers.DtypeObservation(flat, np.float32)
 
 

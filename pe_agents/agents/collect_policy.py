@@ -101,8 +101,10 @@ class CollectPolicy(ExploringPolicy):
         else:
             actions = self._rule(q_values, target_q)
         self.watch(self._rule, q_values, actions)
-        chosen_q = value_of(q_values, value_of(actions, head)[:, None])
+        chosen = value_of(actions, head)
+        chosen_q = value_of(q_values, chosen[:, None])
         tied = tf.reduce_all(q_values == chosen_q[..., None], axis=1)  # No head tells them apart.
+        tied |= is_chosen(chosen, tied)
         if repetition:
             action, repetition = self._explore_in_runs(q_values, tied, repetition)
         else:

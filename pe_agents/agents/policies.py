@@ -18,7 +18,7 @@ from pe_agents.annotations import Count, Share, checked
 from pe_agents.envs import Masked
 from pe_agents.errors import ConfigError, RunError
 from pe_agents.rules import Rule, vote_actions
-from pe_agents.rules.selection import is_chosen, value_of
+from pe_agents.rules.selection import is_chosen, is_highest, value_of
 from pe_agents.runs.folder import MASKED_SIGNATURE
 from pe_agents.runtime import clock, seeds
 
@@ -257,7 +257,7 @@ class EpsilonGreedyPolicy(ExploringPolicy):
     def _action(self, time_step: TimeStep, policy_state: Any, seed: Any = None) -> PolicyStep:
         q_values = self.q_network.model(time_step.observation)
         means = tf.reduce_mean(q_values, axis=1)
-        is_best = means == tf.reduce_max(means, axis=-1, keepdims=True)
+        is_best = is_highest(means)
         action = self._explore(q_values, is_best, self.epsilon())
         self.env_steps.assign_add(tf.size(action, tf.int64))
         return PolicyStep(self.q_network.joint.action(action), policy_state)

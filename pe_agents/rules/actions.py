@@ -47,8 +47,9 @@ def swarm_actions(online_q: tf.Tensor, target_q: tf.Tensor, exact: bool = True) 
     online_q.shape.assert_is_compatible_with(target_q.shape)
     if online_q.shape[1] == 1:  # Its own favourite is always acceptable.
         return greedy_actions(online_q, target_q)
-    threshold = value_of(online_q, tf.argmax(target_q, axis=-1))
-    return assign_cover(online_q >= threshold[..., None], online_q, exact)
+    favourite = tf.argmax(target_q, axis=-1)
+    accepts = online_q >= value_of(online_q, favourite)[..., None]
+    return assign_cover(accepts | is_chosen(favourite, online_q), online_q, exact)
 
 
 def upper_bound_actions(online_q: tf.Tensor, target_q: tf.Tensor, scale: Amount = 1.0) -> tf.Tensor:

@@ -1,4 +1,8 @@
-"""Picking along the last axis."""
+"""Picking along the last axis.
+
+XLA may compute one tensor twice and round it differently, so that a float does not equal itself.
+Whatever is picked by comparing floats must therefore be picked by its index too.
+"""
 
 import tensorflow as tf
 
@@ -6,9 +10,14 @@ import tensorflow as tf
 def best(candidates: tf.Tensor, *keys: tf.Tensor) -> tf.Tensor:
     """The index of the candidate with the highest first key, then second key, and so on."""
     for key in keys:
-        key = tf.where(candidates, key, key.dtype.min)
-        candidates &= key >= tf.reduce_max(key, axis=-1, keepdims=True)
+        candidates &= is_highest(tf.where(candidates, key, key.dtype.min))
     return tf.argmax(tf.cast(candidates, tf.float32), axis=-1)  # No GPU kernel takes int32.
+
+
+def is_highest(values: tf.Tensor) -> tf.Tensor:
+    """True at least once along the last axis."""
+    found = values >= tf.reduce_max(values, axis=-1, keepdims=True)
+    return found | is_chosen(tf.argmax(values, -1), values) if values.dtype.is_floating else found
 
 
 def is_chosen(actions: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
