@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Callable
 
+import numpy as np
 import tensorflow as tf
 
 from pe_agents.annotations import Share, checked
@@ -107,7 +108,9 @@ def _ranks(q_values: tf.Tensor, precedence: tf.Tensor) -> tf.Tensor:
     if _are_few(q_values):
         own, other = q_values[..., :, None], q_values[..., None, :]
         precedes = precedence[:, None, None, :] > precedence[:, None, :, None]
-        return tf.reduce_sum(tf.cast((other > own) | ((other == own) & precedes), tf.float32), -1)
+        is_ahead = (other > own) | ((other == own) & precedes)
+        is_another = tf.constant(~np.eye(q_values.shape[-1], dtype=bool))  # See `selection`.
+        return tf.reduce_sum(tf.cast(is_ahead & is_another, tf.float32), -1)
     # The sort by value is stable, so among equals it keeps the order of precedence.
     in_turn = _descending(precedence)
     order = _descending(tf.gather(q_values, in_turn, axis=2, batch_dims=1))
