@@ -52,7 +52,7 @@ def test_a_rule_plays_the_environment_as_it_schedules_and_rewards_add_up():
         while True:
             seen = {name: x[0].numpy() for name, x in time_step.observation.items()}
             outcome, time_step, scores = env.advance(tf.constant([getattr(baselines, rule)(seen)]))
-            total += float(outcome.reward)
+            total += float(outcome.reward[0])
             if outcome.is_last():
                 break
         assert float(scores["makespan"]) == schedule(jobs, rule).makespan
