@@ -55,8 +55,8 @@ def test_a_rule_plays_the_environment_as_it_schedules_and_rewards_add_up():
             total += float(outcome.reward[0])
             if outcome.is_last():
                 break
-        assert float(scores["makespan"]) == schedule(jobs, rule).makespan
-        assert total == pytest.approx(1 - float(scores["makespan"]) / bound, abs=1e-5)
+        assert float(scores["makespan"][0]) == schedule(jobs, rule).makespan
+        assert total == pytest.approx(1 - float(scores["makespan"][0]) / bound, abs=1e-5)
 
 
 @pytest.mark.slow
