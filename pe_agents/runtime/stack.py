@@ -20,9 +20,10 @@ XLA_FLAGS = {"xla_cpu_multi_thread_eigen": "false"}
 if not _IS_2_15:
     # The later XLA calls each operation of a loop apart, unless the loop touches few bytes and
     # has no product that a library computes. Larger loops than this are slower in one piece.
+    # It also splits operations between threads, and waking those took a third of a small tick.
     XLA_FLAGS |= {
         "xla_backend_extra_options": "xla_cpu_small_while_loop_byte_threshold=500000",
-        "xla_disable_hlo_passes": "dot-library-rewriter",
+        "xla_disable_hlo_passes": "dot-library-rewriter,cpu-parallel-task-assigner",
     }
     # An order that reuses buffers leaves little to hand to other threads, which costs more than
     # it gains. JAX reads the same variable, and an older one aborts on this flag.
