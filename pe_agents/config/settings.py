@@ -92,7 +92,10 @@ class Experiment:
             )
         for name in ("network", "optimizer"):
             if getattr(self, name) is None:
-                raise ConfigError(f"Experiment.{name} is not set: bind it to a @reference")
+                raise ConfigError(
+                    f"Experiment.{name} is not set: put a full config such as default.gin "
+                    "before any overlay, or bind it to a @reference"
+                )
 
     def ended_by(self, env_steps: int, episodes: int, episodes_to_solve: int | None) -> str | None:
         """The setting that ends a run with these counts, if one does."""

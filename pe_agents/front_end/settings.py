@@ -97,7 +97,8 @@ class DQN(AgentSettings):
         warmup_steps: Played before the first update.
         update_every_steps: The steps between two updates.
         target_period_steps: The steps between two updates of the target network.
-        quantiles: Each head learns this many quantiles of the return, and not only its mean.
+        quantiles: Each head learns this many quantiles of the return, and acts on their mean,
+            which overlooks outcomes much rarer than one in this many.
         prior_scale: Above 0, each head has a randomised prior network of this weight.
         acting_rule: Picks the action in training: one of `pe_agents.rules`, or your own.
         target_rule: Picks each head's next action in the TD target.

@@ -51,6 +51,7 @@ BANDIT, GYM = "bandit/pe_pooling.gin", "swarm/gym.gin"
         (GYM, "Experiment.environment = 'tests.toy_envs:OldApi-v0'", "OldApi-v0 fails"),
         (GYM, "Gymnasium.kwargs = {'colour': 1}", "colour"),
         ("agents/swarm.gin", "Experiment.steps = 5", "no environment is set"),
+        ("agents/swarm.gin", "Experiment.environment = 'CartPole-v1'", "put a full config"),
         ("swarm/gim.gin", "Experiment.steps = 5", "did you mean gin_configs/swarm/gym.gin"),
     ],
 )
