@@ -6,13 +6,16 @@ them are equivariant too (Theorem III.1). A mask of numbers counts each element 
 times.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
+from tensorflow.python.eager import record
 
 from networks.base import Activation, DenseLayer, layer_normalization, serializable
 from networks.keras_2 import keras
+
+_ROUNDING = 1e-6
 
 
 def _fill_padding(x: tf.Tensor, mask: tf.Tensor | None, value: float) -> tf.Tensor:
@@ -34,8 +37,25 @@ def _mean(x: tf.Tensor, mask: tf.Tensor | None, axis: int) -> tf.Tensor:
 
 def _max(x: tf.Tensor, mask: tf.Tensor | None, axis: int) -> tf.Tensor:
     lowest = x.dtype.min
-    largest = tf.reduce_max(_fill_padding(x, mask, lowest), axis, keepdims=True)
+    largest = _reduce_max(_fill_padding(x, mask, lowest), axis)
     return tf.where(largest > lowest, largest, tf.zeros_like(largest))  # An empty set.
+
+
+def _reduce_max(x: tf.Tensor, axis: int) -> tf.Tensor:
+    """`tf.reduce_max`'s own gradient is 0 / 0 where XLA computes `x` again, and rounds it anew."""
+
+    def forward(x: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
+        largest = tf.reduce_max(x, axis, keepdims=True)
+
+        def backward(upstream: tf.Tensor) -> tf.Tensor:
+            ties = tf.cast(x >= largest - _ROUNDING * (1 + tf.abs(largest)), x.dtype)
+            return ties / tf.maximum(tf.reduce_sum(ties, axis, keepdims=True), 1) * upstream
+
+        return largest, backward
+
+    if record.could_possibly_record():  # An export with a custom gradient warns when it is loaded.
+        return tf.custom_gradient(forward)(x)
+    return forward(x)[0]
 
 
 _POOLINGS = {"mean": _mean, "max": _max, "sum": _sum}

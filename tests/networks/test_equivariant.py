@@ -5,6 +5,7 @@ import tensorflow as tf
 import networks
 from networks import Individual, IndividualPooling, Pooling, SelfAttention, keras
 from networks.base import elu
+from networks.equivariant import pool
 
 SPEC = tf.TensorSpec([10, 3])
 LAYERS = {
@@ -182,3 +183,12 @@ def test_our_elu_has_the_values_and_gradients_of_tensorflows():
         ours, theirs = elu(x), tf.nn.elu(x)
     np.testing.assert_allclose(ours, theirs, atol=1e-7)
     np.testing.assert_allclose(tape.gradient(ours, x), tape.gradient(theirs, x), atol=1e-7)
+
+
+def test_a_maximums_gradient_reaches_the_values_that_only_rounding_sets_apart_from_it():
+    x = tf.constant([[[3, 3, 3], [2.999, 3, np.nextafter(np.float32(3), np.float32(0))], [9] * 3]])
+    with tf.GradientTape() as tape:
+        tape.watch(x)
+        largest = pool("max", x, tf.constant([[True, True, False]]))
+    assert largest.numpy().tolist() == [[[3, 3, 3]]]
+    assert tape.gradient(largest, x).numpy().tolist() == [[[1, 0.5, 0.5], [0, 0.5, 0.5], [0, 0, 0]]]
