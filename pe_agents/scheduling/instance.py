@@ -110,6 +110,7 @@ def _operation(value: Any, name: str) -> tuple[Hashable, Time]:
     if not is_pair or not isinstance(value[0], Hashable) or value[0] != value[0]:  # A NaN.
         raise ConfigError(f"{name} must be a pair (machine, duration), not {value!r}")
     machine, duration = value
+    duration = duration.item() if isinstance(duration, np.generic) else duration
     is_number = isinstance(duration, numbers.Real | Decimal) and not isinstance(duration, bool)
     if not is_number or duration != duration or not 0 <= duration < 1e300:
         raise ConfigError(f"{name} has the duration {duration!r}, but needs a number, at least 0")
