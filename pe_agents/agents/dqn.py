@@ -15,6 +15,7 @@ from tf_agents.typing import types
 from networks.ensembles import NetworkFactory, separately, with_priors
 from pe_agents import limits
 from pe_agents.agents.algorithm import Algorithm, Setup, State, Statistics, hidden_state
+from pe_agents.agents.annealing import Annealing
 from pe_agents.agents.augmentation import Augmentation
 from pe_agents.agents.backups import SampledBackup
 from pe_agents.agents.collect_policy import CollectPolicy
@@ -23,14 +24,16 @@ from pe_agents.agents.novelty import Novelty
 from pe_agents.agents.optimization import copy_before_use
 from pe_agents.agents.policies import EvaluationPolicy
 from pe_agents.agents.q_network import QNetwork
-from pe_agents.annotations import Amount, Range
+from pe_agents.agents.resets import Resets
+from pe_agents.annotations import Amount, Range, Whole
 from pe_agents.envs.spaces import require_batch
 from pe_agents.errors import ConfigError
-from pe_agents.replay import Replay, RingReplay, Sample
+from pe_agents.replay import Replay, ReverbReplay, RingReplay, Sample
 from pe_agents.replay.backward import BackwardPasses
+from pe_agents.replay.interface import Horizon
 from pe_agents.rules import Rule, swarm_actions
 from pe_agents.rules.priorities import importance_weights, priorities
-from pe_agents.runtime import seeds, xla
+from pe_agents.runtime import clock, seeds, xla
 from pe_agents.runtime.programs import Program
 
 
@@ -53,6 +56,11 @@ class DQN(Algorithm):
             elsewhere takes on neither the noise of later rewards nor an older policy's bias.
         novelty_bonus: Paid for a state that is new, in the learner's units. It falls with the
             state's visits, and is gone halfway through the run.
+        annealing: Schedules for n and γ, which end at the backup's.
+        resets: So many times, at equal distances, the network returns to its first weights.
+            Convolutions go only halfway. The replay stays, and `annealing` starts again.
+        acts_with_target: The target network plays, and is what is scored and exported. With a
+            small `target_update_tau`, it is a moving average of the online network.
     """
 
     collect_policy: CollectPolicy
@@ -69,28 +77,22 @@ class DQN(Algorithm):
         backward_batch_size: Annotated[int, Range(0, limits.BATCH_SIZE)] = 0,
         cut_returns: bool = False,
         novelty_bonus: Amount = 0,
+        annealing: Callable[[], Annealing] | None = None,
+        resets: Whole = 0,
+        acts_with_target: bool = False,
     ) -> None:
         self.setup, self.backup = setup, setup.backup or SampledBackup()
         network = separately(setup.network) if separate_networks else setup.network
         if setup.standardization:
-            if getattr(self.backup, "computes_rewards", False):
-                raise ConfigError(
-                    f"{type(self.backup).__name__} computes its own rewards: "
-                    "bind Experiment.standardize=False"
-                )
+            self._require_replayed_rewards("Experiment.standardize=False")
             network = setup.standardization.network(network)
         network = with_priors(network, prior_scale) if prior_scale else network
-        self._build_agent(network, num_heads, target_update_tau, cut_returns)
+        self._build_agent(network, num_heads, target_update_tau, cut_returns, acts_with_target)
         self.network = self.collect_policy.q_network.model
-        self._target = self.collect_policy.target_network.model
-        self._target_weights = [] if self._target is self.network else list(self._target.weights)
+        self._twin = self.collect_policy.target_network.model  # The one that does not play.
+        self._twin_weights = [] if self._twin is self.network else list(self._twin.weights)
 
-        self.replay = setup.make_replay(
-            info_spec=self.collect_policy.info_spec,
-            n_step=self.backup.n_step,
-            gamma=self.backup.gamma,
-            prioritization=setup.prioritization,
-        )
+        self.replay = self._make_replay(annealing() if annealing else None, resets)
         is_ring = isinstance(self.replay, RingReplay)
         shares_device = is_ring and self.replay.device == self.network.weights[0].device  # type: ignore[attr-defined]
         self.is_traceable = shares_device and not setup.prefetch
@@ -100,6 +102,9 @@ class DQN(Algorithm):
         if novelty_bonus:
             self._novelty = Novelty(setup.time_step_spec.observation, novelty_bonus)
             self._parts["novelty"] = self._novelty
+        self._resets: Resets | None = None
+        if resets:
+            self._resets = self._parts["resets"] = Resets(resets, self.network)
         self._augment = augmentation() if augmentation else None
         if self._augment:
             self._augment.require_images(setup.time_step_spec.observation)
@@ -113,7 +118,7 @@ class DQN(Algorithm):
 
     def update(self) -> Statistics:
         if tf.inside_function():
-            copy_before_use(self.setup.optimizer, self.network.trainable_weights)
+            copy_before_use(self.setup.optimizer, self.agent.q_network.model.trainable_weights)
         if self._backward:
             self._backward.replay_pending()
         batch, keys, probabilities = self._next_sample or self.replay.sample_with_keys()
@@ -126,8 +131,10 @@ class DQN(Algorithm):
 
     def _learn(self, batch: Transition, probabilities: tf.Tensor) -> tuple[Statistics, tf.Tensor]:
         """One optimiser step. With the `probabilities` of a prioritised batch, new priorities."""
+        if self._resets:
+            self._resets.apply_if_due([self.network, self._twin])
         if units := self.setup.standardization:
-            batch = units(batch, self.backup.gamma, [self.network, self._target])
+            batch = units(batch, self.backup.gamma, [self.network, self._twin])
         if self._novelty:
             after = batch.next_time_step
             bonus = self._novelty(after.observation, self.collect_policy.env_steps)
@@ -162,6 +169,8 @@ class DQN(Algorithm):
         if prioritization := self.setup.prioritization:
             beta = prioritization.importance_exponent(self.collect_policy.env_steps)
             schedules["importance_exponent"] = float(beta)
+        if horizon := self.replay.layout.horizon:
+            schedules |= {name: float(x) for name, x in horizon()._asdict().items()}
         return schedules
 
     def policy(
@@ -175,8 +184,8 @@ class DQN(Algorithm):
         return {
             "optimizer": self.setup.optimizer,
             "updates": self.agent.train_step_counter,
-            "target_weights": self._target_weights,
-            **hidden_state("target_network", self._target),
+            "target_weights": self._twin_weights,
+            **hidden_state("target_network", self._twin),
             **self.collect_policy.named_state(),
             **self._priority_state(),
             **({"backward_passes": self._backward.variables} if self._backward else {}),
@@ -184,14 +193,21 @@ class DQN(Algorithm):
         }
 
     def actor_state(self) -> list[tf.Variable]:
-        return [*super().actor_state(), *self._target_weights, *self._priority_state().values()]
+        return [*super().actor_state(), *self._twin_weights, *self._priority_state().values()]
 
     def start_from(self, weights: Sequence[np.ndarray]) -> None:
         super().start_from(weights)
-        self._target.set_weights(weights)
+        self._twin.set_weights(weights)
+        if self._resets:
+            self._resets.return_to(self.network)
 
     def _build_agent(
-        self, network: NetworkFactory, num_heads: int, tau: float | None, cut_returns: bool
+        self,
+        network: NetworkFactory,
+        num_heads: int,
+        tau: float | None,
+        cut_returns: bool,
+        acts_with_target: bool,
     ) -> None:
         setup, rules = self.setup, Rules()
         if inspect.unwrap(rules.evaluation) is swarm_actions:
@@ -214,10 +230,36 @@ class DQN(Algorithm):
             exploration=setup.exploration,
             seed=setup.seed,
             cut_returns=cut_returns,
+            acts_with_target=acts_with_target,
         )
         self.collect_policy, self._train = self.agent.collect_policy, self.agent.learn
         self._evaluation_rule = rules.evaluation
         self._parts = {"backup": self.backup} | {f"{use}_rule": x for use, x in vars(rules).items()}
+
+    def _make_replay(self, annealing: Annealing | None, resets: int) -> Replay:
+        final = Horizon(self.backup.n_step, self.backup.gamma)
+        make = functools.partial(
+            self.setup.make_replay,
+            info_spec=self.collect_policy.info_spec,
+            prioritization=self.setup.prioritization,
+            gamma=final.gamma,
+        )
+        if not annealing:
+            return make(n_step=final.n_step)
+        self._require_replayed_rewards("ensemble_dqn.annealing=None")
+        run = clock.current()
+        replay = make(
+            n_step=max(final.n_step, annealing.n_step),
+            horizon=lambda: annealing.horizon(final, run.part_of_learning(resets + 1)[1]),
+        )
+        if not isinstance(replay, RingReplay | ReverbReplay):
+            raise ConfigError("ensemble_dqn.annealing needs @RingReplay or @ReverbReplay")
+        return replay
+
+    def _require_replayed_rewards(self, remedy: str) -> None:
+        if getattr(self.backup, "computes_rewards", False):
+            name = type(self.backup).__name__
+            raise ConfigError(f"{name} computes its own rewards: bind {remedy}")
 
     def _updates_per_target_period(self) -> int:
         period, every = self.setup.target_period_steps, self.setup.update_every_steps

@@ -74,10 +74,11 @@ class EnsembleAgent(tf_agent.TFAgent):
         exploration: Exploration | None = None,
         seed: int = 0,
         cut_returns: bool = False,
+        acts_with_target: bool = False,
     ) -> None:
         """Every `target_update_period` updates, the target network moves the share `tau` of the
         way to the online one, as in TF-Agents. With a `tau` of None there is no target network.
-        `cut_returns` is as for `DQN`. Only our own replays honour it.
+        The last two are as for `DQN`. Only our own replays honour `cut_returns`.
         """
         tf.Module.__init__(self, name="ensemble_agent")
         self.q_network = q_network
@@ -88,14 +89,15 @@ class EnsembleAgent(tf_agent.TFAgent):
         self._backup = backup or _BACKUP
         self._target_update_period = target_update_period
 
-        specs = (time_step_spec, action_spec)
+        specs, networks = (time_step_spec, action_spec), (q_network, self.target_network)
+        acting, other = reversed(networks) if acts_with_target else networks
         super().__init__(
             *specs,
-            policy=EvaluationPolicy(*specs, q_network, self._rules.evaluation, seed=seed + 1),
+            policy=EvaluationPolicy(*specs, acting, self._rules.evaluation, seed=seed + 1),
             collect_policy=CollectPolicy(
                 *specs,
-                q_network,
-                self.target_network,
+                acting,
+                other,
                 self._rules.acting,
                 exploration or _EXPLORATION,
                 seed,

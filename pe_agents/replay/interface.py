@@ -2,6 +2,7 @@
 
 import abc
 import dataclasses
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +11,13 @@ from tf_agents.trajectories import PolicyStep, TimeStep, Transition, time_step_s
 from tf_agents.typing import types
 
 from pe_agents.replay.prioritization import Prioritization
+
+
+class Horizon(NamedTuple):
+    """How far a return looks."""
+
+    n_step: types.Int
+    gamma: types.Float
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,6 +37,8 @@ class Layout:
     info_spec: types.NestedTensorSpec = ()  # Of the policy's info, stored with each step.
     prioritization: Prioritization | None = None
     shortest_episode: int = 1  # As an `Environment` has it.
+    # Where returns change over a run: the horizon now, whose steps are at most `n_step`.
+    horizon: Callable[[], Horizon] | None = None
 
     @property
     def policy_step_spec(self) -> PolicyStep:

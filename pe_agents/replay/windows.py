@@ -53,16 +53,22 @@ def to_transition(
     age = records.age[:, 0]
     offsets = tf.range(layout.n_step, dtype=age.dtype)
     follows = records.age == age[:, None] + offsets
+    gamma = float(layout.gamma)
+    if layout.horizon:
+        n_step, gamma = layout.horizon()
+        follows &= offsets < n_step
     if isinstance(records.info, Marked):
         follows &= (offsets == 0) | ~records.info.cuts
     counts = tf.math.cumprod(tf.cast(follows, tf.float32), axis=1) > 0
     length = tf.reduce_sum(tf.cast(counts, age.dtype), axis=1)
 
     discounts = tf.where(counts, records.discount, 1)
-    gammas = tf.where(counts & (offsets > 0), float(layout.gamma), 1)
+    gammas = tf.where(counts & (offsets > 0), gamma, 1)
     weights = tf.math.cumprod(gammas, axis=1) * tf.math.cumprod(discounts, axis=1, exclusive=True)
     reward = tf.reduce_sum(tf.where(counts, weights * records.reward, 0), axis=1)
     discount = tf.reduce_prod(gammas * discounts, axis=1)
+    if layout.horizon:
+        discount *= tf.math.divide_no_nan(gamma, layout.gamma)  # The agent applies the layout's.
 
     def observation(newest: types.NestedTensor, step: tf.Tensor) -> types.NestedTensor:
         if layout.frame_stack == 1:

@@ -11,7 +11,7 @@ from tf_agents.trajectories import PolicyStep, TimeStep, Transition, time_step_s
 import networks
 import pe_agents
 from networks import keras
-from pe_agents.agents import EnsembleAgent, QNetwork, SampledBackup
+from pe_agents.agents import EnsembleAgent, Exploration, QNetwork, SampledBackup
 from pe_agents.agents.augmentation import Augmentation
 from pe_agents.agents.optimization import TabularSGD, fused_step
 from pe_agents.config.request import Request
@@ -84,6 +84,16 @@ def test_a_soft_update_moves_the_target_part_of_the_way_in_each_period(on_gpu, m
     assert targets == [0, 0.25, 0.25, 0.4375]
 
 
+def test_the_target_network_may_be_the_one_that_plays():
+    options = {"target_update_period": 1, "target_update_tau": 0.25, "acts_with_target": True}
+    agent = agent_with(keras.optimizers.SGD(0.5), exploration=Exploration(0, 0), **options)
+    agent.train(ZERO_TO_ONE)
+    assert [x.get_weights()[0][0, 0] for x in (agent.q_network, agent.target_network)] == [1, 0.25]
+    filled(agent.target_network.model, [[[0, 1]] * 2] * 2)
+    for policy in agent.policy, agent.collect_policy:
+        assert policy.action(ZERO_TO_ONE.time_step, policy.get_initial_state(1)).action == [1]
+
+
 def test_a_table_entry_moves_once_however_often_a_batch_holds_it():
     agent = agent_with(TabularSGD(0.25), target_update_period=1, target_update_tau=None)
     assert agent.target_network is agent.q_network
@@ -152,6 +162,9 @@ def test_all_of_them_train_under_the_cover_resume_and_export_the_same_outputs(tm
         "ensemble_dqn.target_update_tau = 0.1",
         "ensemble_dqn.prior_scale = 1",
         "ensemble_dqn.backward_batch_size = 4",
+        "ensemble_dqn.annealing = @Annealing",
+        "ensemble_dqn.resets = 1",
+        "ensemble_dqn.acts_with_target = True",
     ]
     for steps in (64, 72):
         pe_agents.train("swarm/atari_cpu.gin", bindings, steps=steps, root_dir=tmp_path)

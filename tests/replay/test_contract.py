@@ -9,7 +9,7 @@ from tf_agents.trajectories import PolicyStep
 
 from pe_agents import envs
 from pe_agents.replay import Layout, Prioritization, ReverbReplay, RingReplay
-from pe_agents.replay.interface import Marked
+from pe_agents.replay.interface import Horizon, Marked
 from tests import toy_envs  # noqa: F401 - registers its environments.
 from tests.helpers import needs_reverb
 
@@ -86,6 +86,20 @@ def test_n_step_returns_stop_at_a_termination(open_replay):
     replay = open_replay(env, capacity=8, n_step=3, gamma=0.5)
     fill(replay, env, 40)
     expected = {(0, 1.75, 0.25, 3), (1, 1.75, 0, 4), (2, 1.5, 0, 4), (3, 1, 0, 4)}
+    assert counter_transitions(replay) == expected
+
+
+def test_returns_follow_a_horizon_that_changes(open_replay):
+    env, n_step = envs.Gymnasium("Endless-v0", kwargs={"length": 4}), tf.Variable(2, dtype=tf.int64)
+    replay = open_replay(env, n_step=3, gamma=0.5, horizon=lambda: Horizon(n_step, 0.25))
+    fill(replay, env, 40)
+    # With the agent's γ of 0.5, the first two are discounted by 0.25².
+    expected = {(0, 1.25, 0.125, 2), (1, 1.25, 0.125, 3), (2, 1.25, 0, 4), (3, 1, 0, 4)}
+    assert counter_transitions(replay) == expected
+    n_step.assign(1)
+    for _ in range(10):  # Reverb has some on their way.
+        replay.sample()
+    expected = {(0, 1, 0.5, 1), (1, 1, 0.5, 2), (2, 1, 0.5, 3), (3, 1, 0, 4)}
     assert counter_transitions(replay) == expected
 
 
