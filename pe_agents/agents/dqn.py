@@ -59,8 +59,8 @@ class DQN(Algorithm):
         annealing: Schedules for n and γ, which end at the backup's.
         resets: So many times, at equal distances, the network returns to its first weights.
             Convolutions go only halfway. The replay stays, and `annealing` starts again.
-        acts_with_target: The target network plays, and is what is scored and exported. With a
-            small `target_update_tau`, it is a moving average of the online network.
+        moving_average: The target network follows the online one a little in every update, and
+            lags by `Schedule.target_period_steps`. It plays, and is what is scored and exported.
     """
 
     collect_policy: CollectPolicy
@@ -79,7 +79,7 @@ class DQN(Algorithm):
         novelty_bonus: Amount = 0,
         annealing: Callable[[], Annealing] | None = None,
         resets: Whole = 0,
-        acts_with_target: bool = False,
+        moving_average: bool = False,
     ) -> None:
         self.setup, self.backup = setup, setup.backup or SampledBackup()
         network = separately(setup.network) if separate_networks else setup.network
@@ -87,7 +87,7 @@ class DQN(Algorithm):
             self._require_replayed_rewards("Experiment.standardize=False")
             network = setup.standardization.network(network)
         network = with_priors(network, prior_scale) if prior_scale else network
-        self._build_agent(network, num_heads, target_update_tau, cut_returns, acts_with_target)
+        self._build_agent(network, num_heads, target_update_tau, cut_returns, moving_average)
         self.network = self.collect_policy.q_network.model
         self._twin = self.collect_policy.target_network.model  # The one that does not play.
         self._twin_weights = [] if self._twin is self.network else list(self._twin.weights)
@@ -100,7 +100,8 @@ class DQN(Algorithm):
 
         self._novelty: Novelty | None = None
         if novelty_bonus:
-            self._novelty = Novelty(setup.time_step_spec.observation, novelty_bonus)
+            replays = setup.batch_size / setup.update_every_steps
+            self._novelty = Novelty(setup.time_step_spec.observation, novelty_bonus, replays)
             self._parts["novelty"] = self._novelty
         self._resets: Resets | None = None
         if resets:
@@ -207,7 +208,7 @@ class DQN(Algorithm):
         num_heads: int,
         tau: float | None,
         cut_returns: bool,
-        acts_with_target: bool,
+        moving_average: bool,
     ) -> None:
         setup, rules = self.setup, Rules()
         if inspect.unwrap(rules.evaluation) is swarm_actions:
@@ -216,12 +217,13 @@ class DQN(Algorithm):
                 "which a trained policy lacks. Bind @vote_actions, or @greedy_actions for the "
                 "first head"
             )
+        period, tau = self._target_schedule(tau, moving_average)
         self.agent = EnsembleAgent(
             setup.time_step_spec,
             setup.action_spec,
             QNetwork(setup.time_step_spec.observation, setup.action_spec, network, num_heads),
             setup.optimizer,
-            target_update_period=self._updates_per_target_period() if tau else 1,
+            target_update_period=period,
             target_update_tau=tau,
             rules=dataclasses.replace(
                 rules, acting=_fused(rules.acting), target=_fused(rules.target)
@@ -230,7 +232,7 @@ class DQN(Algorithm):
             exploration=setup.exploration,
             seed=setup.seed,
             cut_returns=cut_returns,
-            acts_with_target=acts_with_target,
+            acts_with_target=moving_average,
         )
         self.collect_policy, self._train = self.agent.collect_policy, self.agent.learn
         self._evaluation_rule = rules.evaluation
@@ -261,14 +263,24 @@ class DQN(Algorithm):
             name = type(self.backup).__name__
             raise ConfigError(f"{name} computes its own rewards: bind {remedy}")
 
-    def _updates_per_target_period(self) -> int:
+    def _target_schedule(self, tau: float | None, moving_average: bool) -> tuple[int, float | None]:
+        """The updates between two moves of the target network, and the share that it moves."""
         period, every = self.setup.target_period_steps, self.setup.update_every_steps
+        if moving_average:
+            if tau != 1:
+                raise ConfigError(
+                    "ensemble_dqn.target_update_tau needs ensemble_dqn.moving_average=False: "
+                    "a moving average takes its pace from Schedule.target_period_steps"
+                )
+            return 1, min(every / period, 1)
+        if tau is None:
+            return 1, None
         if period % every:
             raise ConfigError(
                 f"Schedule.target_period_steps ({period}) must be a multiple "
                 f"of Schedule.update_every_steps ({every}) for a DQN"
             )
-        return period // every
+        return period // every, tau
 
     def _backward_passes(self, batch_size: int) -> BackwardPasses:
         if not isinstance(self.replay, RingReplay):

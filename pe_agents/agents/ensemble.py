@@ -78,7 +78,8 @@ class EnsembleAgent(tf_agent.TFAgent):
     ) -> None:
         """Every `target_update_period` updates, the target network moves the share `tau` of the
         way to the online one, as in TF-Agents. With a `tau` of None there is no target network.
-        The last two are as for `DQN`. Only our own replays honour `cut_returns`.
+        `cut_returns` is as for `DQN`. Only our own replays honour it. With `acts_with_target`, the
+        two networks swap places in both policies.
         """
         tf.Module.__init__(self, name="ensemble_agent")
         self.q_network = q_network

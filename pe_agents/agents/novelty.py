@@ -10,7 +10,6 @@ _SHARE_OF_RUN = 0.5  # The rest learns the values of the task's own rewards.
 _COUNTERS = 2**16
 _DIRECTIONS = 12
 _CELLS_IN_RANGE = 4
-_REPLAYS_OF_A_VISIT = 32
 
 
 class Novelty(tf.Module):
@@ -18,17 +17,19 @@ class Novelty(tf.Module):
 
     Two states count as one if they share a cell along each of some random directions. The first
     batch fixes the cells' size, so that they depend on no unit. Visits are estimated from the
-    replayed batches, so only the learner needs the counts.
+    replayed batches, so only the learner needs the counts. Each visit is there `replays` times.
     """
 
-    def __init__(self, observation_spec: types.NestedTensorSpec, bonus: float) -> None:
+    def __init__(
+        self, observation_spec: types.NestedTensorSpec, bonus: float, replays: float
+    ) -> None:
         super().__init__()
         size = sum(spec.shape.num_elements() for spec in tf.nest.flatten(observation_spec))
         draws = np.random.RandomState(0)  # Its stream is frozen, as stored counts need.
         self._directions = np.float32(draws.normal(0, size**-0.5, [size, _DIRECTIONS]))
         self._shifts = np.float32(draws.uniform(size=_DIRECTIONS))
         self._multipliers = draws.randint(_COUNTERS, size=_DIRECTIONS, dtype=np.int64)
-        self._bonus = bonus
+        self._bonus, self._replays = bonus, replays
         self.counts = tf.Variable(tf.zeros([_COUNTERS]), trainable=False)
         self.lows_and_ranges = tf.Variable(tf.fill([2, size], -1.0), trainable=False)
 
@@ -37,7 +38,7 @@ class Novelty(tf.Module):
         cells = tf.floor(self._scaled(observations) @ self._directions + self._shifts)
         counters = tf.reduce_sum(tf.cast(cells, tf.int64) * self._multipliers, axis=1) % _COUNTERS
         self.counts.scatter_nd_add(counters[:, None], tf.ones(counters.shape))
-        visits = tf.gather(self.counts, counters) / _REPLAYS_OF_A_VISIT
+        visits = tf.gather(self.counts, counters) / self._replays
         return self._bonus * clock.share_left(env_steps, None, _SHARE_OF_RUN) / tf.sqrt(1 + visits)
 
     def _scaled(self, observations: types.NestedTensor) -> tf.Tensor:

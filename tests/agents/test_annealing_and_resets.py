@@ -49,7 +49,7 @@ def test_each_reset_comes_once_and_takes_convolutions_only_halfway(on_gpu, monke
 
 
 def test_a_run_anneals_after_each_reset_and_resumes_exactly(tmp_path):
-    bindings = [*BOTH, "Experiment.planned_steps = 72", "ensemble_dqn.acts_with_target = True"]
+    bindings = [*BOTH, "Experiment.planned_steps = 72", "ensemble_dqn.moving_average = True"]
     for name, stops in (("whole", [72]), ("broken", [48, 72])):
         for steps in stops:
             options = {"env": "DeepSea-5", "steps": steps, "root_dir": tmp_path / name}

@@ -94,6 +94,18 @@ def test_the_target_network_may_be_the_one_that_plays():
         assert policy.action(ZERO_TO_ONE.time_step, policy.get_initial_state(1)).action == [1]
 
 
+@pytest.mark.parametrize(("every", "lag", "share"), [(2, 8, 0.25), (4, 10, 0.4), (4, 1, 1)])
+def test_a_moving_average_lags_by_the_target_period_and_is_the_runs_network(every, lag, share):
+    bindings = [*helpers.TINY, "ensemble_dqn.moving_average = True", "SGD.learning_rate = 0"]
+    bindings += [f"Schedule.update_every_steps = {every}", f"Schedule.target_period_steps = {lag}"]
+    with session.prepared(Request.create(helpers.TINY_FILES, bindings)) as run:
+        online, played = run.algorithm.agent.q_network.model, run.algorithm.network
+        for network, value in (online, 1), (played, 0):
+            network.set_weights([np.full_like(x, value) for x in network.get_weights()])
+        run.algorithm.agent.train(step(*np.zeros([2, 1, 4], np.float32), heads=1))
+    assert played.get_weights()[0] == pytest.approx(share)
+
+
 def test_a_table_entry_moves_once_however_often_a_batch_holds_it():
     agent = agent_with(TabularSGD(0.25), target_update_period=1, target_update_tau=None)
     assert agent.target_network is agent.q_network
@@ -159,12 +171,11 @@ def test_all_of_them_train_under_the_cover_resume_and_export_the_same_outputs(tm
         "SampledBackup.average_heads = True",
         "multi_head_network.layer_norm = True",
         "ensemble_dqn.augmentation = @Augmentation",
-        "ensemble_dqn.target_update_tau = 0.1",
+        "ensemble_dqn.moving_average = True",
         "ensemble_dqn.prior_scale = 1",
         "ensemble_dqn.backward_batch_size = 4",
         "ensemble_dqn.annealing = @Annealing",
         "ensemble_dqn.resets = 1",
-        "ensemble_dqn.acts_with_target = True",
     ]
     for steps in (64, 72):
         pe_agents.train("swarm/atari_cpu.gin", bindings, steps=steps, root_dir=tmp_path)
@@ -198,6 +209,10 @@ def test_a_committee_run_resumes_exactly(exploration, tmp_path):
             ["ensemble_dqn.backward_batch_size = 4", "Experiment.replay = @ReverbReplay"],
             "needs Experiment.replay=@RingReplay",
             marks=helpers.needs_reverb,
+        ),
+        (
+            ["ensemble_dqn.moving_average = True", "ensemble_dqn.target_update_tau = 0.5"],
+            "needs ensemble_dqn.moving_average=False",
         ),
         ("Rules.acting = @Committee", "with parentheses"),
     ],

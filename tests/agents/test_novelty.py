@@ -7,7 +7,9 @@ import tensorflow as tf
 
 import pe_agents
 from pe_agents.agents.novelty import Novelty
+from pe_agents.config.request import Request
 from pe_agents.runtime.clock import Clock
+from pe_agents.training import session
 
 SPEC = {"place": tf.TensorSpec([2]), "has_key": tf.TensorSpec([], tf.int64)}
 PLACES = np.random.default_rng(0).normal(size=[96, 2]).astype(np.float32)
@@ -20,14 +22,14 @@ def bonuses(novelty, places, has_key=0, env_steps=0):
 
 
 def test_a_bonus_falls_with_the_root_of_the_visits_and_is_gone_at_half_time():
-    novelty, one_place = Novelty(SPEC, 4), np.zeros([96, 2], np.float32)
+    novelty, one_place = Novelty(SPEC, 4, replays=32), np.zeros([96, 2], np.float32)
     assert bonuses(novelty, one_place) == pytest.approx(4 / np.sqrt(1 + 3))
     assert bonuses(novelty, one_place, env_steps=250) == pytest.approx(2 / np.sqrt(1 + 6))
     assert not bonuses(novelty, one_place, env_steps=500).any()
 
 
 def test_a_far_place_is_new_and_so_is_a_change_in_what_was_constant():
-    novelty = Novelty(SPEC, 1)
+    novelty = Novelty(SPEC, 1, 32)
     for _ in range(100):
         familiar = bonuses(novelty, PLACES)
     assert familiar.max() < 0.5
@@ -36,10 +38,21 @@ def test_a_far_place_is_new_and_so_is_a_change_in_what_was_constant():
 
 
 def test_it_is_the_same_in_any_units():
-    plain = bonuses(Novelty(SPEC, 1), PLACES)
+    plain = bonuses(Novelty(SPEC, 1, 32), PLACES)
     assert plain.std() > 0
     other = (PLACES + np.float32([3, -8])) * np.float32([1e-4, 1e4])
-    np.testing.assert_array_equal(bonuses(Novelty(SPEC, 1), other), plain)
+    np.testing.assert_array_equal(bonuses(Novelty(SPEC, 1, 32), other), plain)
+
+
+@pytest.mark.parametrize(("batch_size", "every"), [(16, 8), (16, 2), (64, 8)])
+def test_a_visit_counts_once_however_often_it_is_replayed(batch_size, every):
+    bindings = [f"Schedule.batch_size = {batch_size}", f"Schedule.update_every_steps = {every}"]
+    bindings += ["Experiment.jit_compile = False"]
+    with session.prepared(Request.create("default.gin", bindings, env="CartPole-v1")) as run:
+        novelty, steps = run.algorithm.state()["novelty"], 24
+        for _ in range(steps // every):
+            bonus = novelty(np.zeros([batch_size, 4], np.float32), tf.constant(0))
+    assert bonus.numpy() == pytest.approx(0.2 / np.sqrt(1 + steps))
 
 
 @pytest.mark.slow
