@@ -1,4 +1,4 @@
-"""Returns that start long and short-sighted, and end short and far-sighted."""
+"""Schedules under which n falls and γ rises."""
 
 import dataclasses
 from typing import Annotated

@@ -47,7 +47,8 @@ class DQN(Algorithm):
         prior_scale: Above 0, each head has a randomised prior network of this weight.
         separate_networks: Each head is a whole network, with no shared torso.
         target_update_tau: The share of the way that the target network moves in each period.
-            With None there is none, and so a cover has nothing to choose from.
+            With None there is none, and so a cover has nothing to choose from. Only 1 goes
+            with `moving_average`.
         augmentation: Changes the images of each batch.
         backward_batch_size: Above 0, each episode is also replayed as it ends, from its last step
             to its first, in batches of this size.
@@ -57,8 +58,8 @@ class DQN(Algorithm):
         novelty_bonus: Paid for a state that is new, in the learner's units. It falls with the
             state's visits, and is gone halfway through the run.
         annealing: Schedules for n and γ, which end at the backup's.
-        resets: So many times, at equal distances, the network returns to its first weights.
-            Convolutions go only halfway. The replay stays, and `annealing` starts again.
+        resets: The number of evenly spaced returns to the first weights. `Conv2D` layers go only
+            halfway. The replay and the optimiser's state stay, and `annealing` starts again.
         moving_average: The target network follows the online one a little in every update, and
             lags by `Schedule.target_period_steps`. It plays, and is what is scored and exported.
     """
@@ -89,8 +90,9 @@ class DQN(Algorithm):
         network = with_priors(network, prior_scale) if prior_scale else network
         self._build_agent(network, num_heads, target_update_tau, cut_returns, moving_average)
         self.network = self.collect_policy.q_network.model
-        self._twin = self.collect_policy.target_network.model  # The one that does not play.
-        self._twin_weights = [] if self._twin is self.network else list(self._twin.weights)
+        self._other = self.collect_policy.target_network.model  # The one that does not play.
+        self._other_weights = [] if self._other is self.network else list(self._other.weights)
+        self._online = self._other if moving_average else self.network
 
         self.replay = self._make_replay(annealing() if annealing else None, resets)
         is_ring = isinstance(self.replay, RingReplay)
@@ -119,7 +121,7 @@ class DQN(Algorithm):
 
     def update(self) -> Statistics:
         if tf.inside_function():
-            copy_before_use(self.setup.optimizer, self.agent.q_network.model.trainable_weights)
+            copy_before_use(self.setup.optimizer, self._online.trainable_weights)
         if self._backward:
             self._backward.replay_pending()
         batch, keys, probabilities = self._next_sample or self.replay.sample_with_keys()
@@ -133,9 +135,9 @@ class DQN(Algorithm):
     def _learn(self, batch: Transition, probabilities: tf.Tensor) -> tuple[Statistics, tf.Tensor]:
         """One optimiser step. With the `probabilities` of a prioritised batch, new priorities."""
         if self._resets:
-            self._resets.apply_if_due([self.network, self._twin])
+            self._resets.apply_if_due([self.network, self._other])
         if units := self.setup.standardization:
-            batch = units(batch, self.backup.gamma, [self.network, self._twin])
+            batch = units(batch, self.backup.gamma, [self.network, self._other])
         if self._novelty:
             after = batch.next_time_step
             bonus = self._novelty(after.observation, self.collect_policy.env_steps)
@@ -185,8 +187,8 @@ class DQN(Algorithm):
         return {
             "optimizer": self.setup.optimizer,
             "updates": self.agent.train_step_counter,
-            "target_weights": self._twin_weights,
-            **hidden_state("target_network", self._twin),
+            "target_weights": self._other_weights,  # Under a moving average, the online ones.
+            **hidden_state("target_network", self._other),
             **self.collect_policy.named_state(),
             **self._priority_state(),
             **({"backward_passes": self._backward.variables} if self._backward else {}),
@@ -194,11 +196,11 @@ class DQN(Algorithm):
         }
 
     def actor_state(self) -> list[tf.Variable]:
-        return [*super().actor_state(), *self._twin_weights, *self._priority_state().values()]
+        return [*super().actor_state(), *self._other_weights, *self._priority_state().values()]
 
     def start_from(self, weights: Sequence[np.ndarray]) -> None:
         super().start_from(weights)
-        self._twin.set_weights(weights)
+        self._other.set_weights(weights)
         if self._resets:
             self._resets.return_to(self.network)
 

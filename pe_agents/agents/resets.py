@@ -38,4 +38,4 @@ class Resets(tf.Module):
             for share, pairs in by_share.items():
                 weights, firsts = zip(*pairs, strict=True)
                 xla.move_if(due > self.done, weights, firsts, share)
-        self.done.assign(tf.maximum(self.done, due))
+        self.done.assign(due)  # It falls if the run is made longer.

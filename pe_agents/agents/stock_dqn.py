@@ -59,7 +59,7 @@ class StockDQN(DQN):
             n_step_update=backup.n_step,
             gamma=backup.gamma,
             td_errors_loss_fn=backup.td_loss,
-            target_update_period=self._updates_per_target_period(),
+            target_update_period=self._target_schedule(tau=1, moving_average=False)[0],
             train_step_counter=optimization.update_counter(),
         )
         self.agent.initialize()

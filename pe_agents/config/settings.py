@@ -116,7 +116,8 @@ class Schedule:
     Attributes:
         warmup_steps: Played before the first update.
         update_every_steps: The steps between two updates.
-        target_period_steps: The steps between two updates of the target network.
+        target_period_steps: The steps between two updates of the target network, or its lag
+            under `ensemble_dqn.moving_average`.
         batch_size: The transitions in one optimiser step.
         chunk_steps: The steps between two looks at signals and the clock. By default
             the driver's own choice.

@@ -96,7 +96,8 @@ class DQN(AgentSettings):
         replay_capacity: In transitions.
         warmup_steps: Played before the first update.
         update_every_steps: The steps between two updates.
-        target_period_steps: The steps by which the target network lags. It is the one that plays.
+        target_period_steps: The lag of the weights' moving average, which is the target network,
+            plays, and is exported. Keep it far below the run's length.
         quantiles: Each head learns this many quantiles of the return, and acts on their mean,
             which overlooks outcomes much rarer than one in this many.
         prior_scale: Above 0, each head has a randomised prior network of this weight.

@@ -48,6 +48,19 @@ def test_each_reset_comes_once_and_takes_convolutions_only_halfway(on_gpu, monke
     assert {step: x for step, x in seen.items() if x != [5, 5]} == {41: [3, 1], 71: [3, 1]}
 
 
+def test_a_run_that_is_made_longer_has_the_resets_of_its_new_length():
+    network = keras.Sequential([keras.Input([1]), keras.layers.Dense(1, None, False, "ones")])
+    resets, seen = Resets(1, network), []
+    with clock.Clock(100).running() as run:
+        for step, planned in (100, 100), (101, 400), (200, 400):
+            run.steps.assign(step)
+            run.planned_steps.assign(planned)
+            network.set_weights([np.full([1, 1], 5)])
+            resets.apply_if_due([network])
+            seen.append(network.get_weights()[0].item())
+    assert seen == [1, 5, 1]
+
+
 def test_a_run_anneals_after_each_reset_and_resumes_exactly(tmp_path):
     bindings = [*BOTH, "Experiment.planned_steps = 72", "ensemble_dqn.moving_average = True"]
     for name, stops in (("whole", [72]), ("broken", [48, 72])):
