@@ -52,24 +52,11 @@ TASKS = {
 }
 
 
-def in_other_units(env: gymnasium.Env, currency: float) -> gymnasium.Env:
-    """Each observed number gets a factor and an offset of its own, and loses its bounds."""
-    rng, space = (
-        np.random.default_rng(0),
-        gymnasium.spaces.Box(-np.inf, np.inf, env.observation_space.shape),
-    )
-    factor, offset = 10 ** rng.uniform(-4, 4, space.shape), rng.uniform(-100, 100, space.shape)
-    env = gymnasium.wrappers.TransformReward(env, lambda reward: currency * float(reward))
-    return gymnasium.wrappers.TransformObservation(
-        env, lambda x: np.float32(factor * (x + offset)), space
-    )
-
-
 def ours(
     task: Task, seed: int, heads: int | None = None, currency: float | None = None
 ) -> tuple[float, float]:
     """The score, which is taken beneath any wrapper, and the CPU seconds of training."""
-    wrapper = ("benchmarks.default_agent.in_other_units", {"currency": currency})
+    wrapper = ("benchmarks.units.in_other_units", {"currency": currency})
     choices = {
         "Gymnasium.wrappers": currency and [wrapper],
         "Gymnasium.drop_entries": list(task.drop_entries),
