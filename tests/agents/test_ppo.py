@@ -170,7 +170,7 @@ def test_it_learns_the_bandit_compiled_and_resumes_exactly(groups, tmp_path, sha
 def test_units_change_nothing_that_it_learns(tmp_path):
     logits = []
     for currency in (1e-4, 1e4):
-        wrapper = ("benchmarks.default_agent.in_other_units", {"currency": currency})
+        wrapper = ("benchmarks.units.in_other_units", {"currency": currency})
         options = {"bindings": SMALL | {"Gymnasium.wrappers": [wrapper]}, "steps": 192}
         run = pe_agents.learn(
             "CartPole-v1", pe_agents.PPO(), **options, root_dir=tmp_path / str(currency)
