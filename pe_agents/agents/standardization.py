@@ -8,11 +8,13 @@ from tf_agents.trajectories import Transition
 
 from networks import keras, standardization
 from networks.ensembles import NetworkFactory
+from pe_agents.runtime import clock
 
 _LONGEST_HORIZON = 1_000  # In transitions. With γ = 1, a batch may show no end at all.
 _GAIN = 0.3  # A fine scale resolves the small gaps between actions sooner.
 _RARE_GAIN = 0.05  # Of a rare reward, which hardly shows in a deviation.
 _LEAST_SCALE = 1e-4  # Of the mean reward. Where every reward is alike, only rounding is left.
+_LEAST_WEIGHT = 1e-3  # A feature or a reward that first varies at the very end is still seen.
 
 
 class Standardization:
@@ -40,18 +42,25 @@ class Standardization:
         return build
 
     def __call__(
-        self, steps: Transition, gamma: float, networks: Sequence[keras.Model]
+        self,
+        steps: Transition,
+        gamma: float,
+        networks: Sequence[keras.Model],
+        weight: tf.Tensor | float = 1.0,
     ) -> Transition:
-        """Adds the steps to all statistics, and gives them back with standardised rewards."""
+        """Adds the steps to all statistics, and gives them back with standardised rewards.
+
+        Each step counts `weight` times.
+        """
         before, _, after = steps
         axes = after.reward.shape.rank
         batch = tf.nest.map_structure(
             lambda x: tf.reshape(x, [-1, *x.shape[axes:]]), before.observation
         )
         for network in dict.fromkeys(networks):
-            standardization.adapt(network, batch)
+            standardization.adapt(network, batch, weight)
         leak = 1 - gamma * after.discount
-        self._add(after.reward, leak)
+        self._add(after.reward, leak, weight)
         offset, scale = self._offset_and_scale()
         reward = (after.reward - leak * offset) / scale
         return steps._replace(next_time_step=after._replace(reward=reward))
@@ -65,13 +74,13 @@ class Standardization:
         """With `mean_q` in the user's units. Losses and gradients stay in the learner's."""
         return {k: self.in_users_units(x) if k == "mean_q" else x for k, x in statistics.items()}
 
-    def _add(self, reward: tf.Tensor, leak: tf.Tensor) -> None:
+    def _add(self, reward: tf.Tensor, leak: tf.Tensor, weight: tf.Tensor | float) -> None:
         count, *means = tf.unstack(self.statistics)
-        size = tf.cast(tf.size(reward), tf.float32)
+        size = weight * tf.cast(tf.size(reward), tf.float32)
         total = tf.minimum(count, standardization.MEMORY) + size
 
         def moved(index: int, values: tf.Tensor) -> tf.Tensor:
-            return means[index] + tf.reduce_sum(values - means[index]) / total
+            return means[index] + weight * tf.reduce_sum(values - means[index]) / total
 
         mean_reward, mean_leak = moved(0, reward), moved(1, leak)
         errors = reward - leak * mean_reward * _horizon(mean_leak)
@@ -86,6 +95,15 @@ class Standardization:
         )
         scale = tf.where(scale > 0, scale, 1)
         return reward * _horizon(leak) + scale, scale
+
+
+def fading_weight(env_steps: tf.Tensor) -> tf.Tensor:
+    """Slows the statistics over a run, much as a cosine slows the learning rate.
+
+    They would otherwise shift when a replay drops its first, random steps, and late in a run
+    the network can no longer follow.
+    """
+    return tf.maximum(clock.share_left(env_steps, None) ** 2, _LEAST_WEIGHT)
 
 
 def _horizon(leak: tf.Tensor) -> tf.Tensor:

@@ -13,6 +13,7 @@ from networks import standardization
 from pe_agents import ConfigError
 from pe_agents.agents.standardization import Standardization
 from pe_agents.config.request import Request
+from pe_agents.evaluation.trained import loaded
 from pe_agents.exports import checking
 from pe_agents.exports.loading import Export
 from pe_agents.training import session
@@ -147,6 +148,42 @@ def test_a_backup_with_rewards_of_its_own_is_refused():
 
 def moments(network):
     return [x.numpy() for x in network.weights if "count_mean_deviation" in x.name]
+
+
+class Jump(gymnasium.Env):
+    """What it shows and pays rises by 100 at the step `when`."""
+
+    action_space, observation_space = spaces.Discrete(2), spaces.Box(-np.inf, np.inf, [1])
+
+    def __init__(self, when):
+        self.steps_left = when
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        self.steps_left -= 1
+        amount = self.np_random.normal(100 * (self.steps_left < 0))
+        return np.float32([amount]), amount, False, False, {}
+
+
+gymnasium.register("Jump-v0", Jump, max_episode_steps=1_000)
+
+
+@pytest.mark.parametrize(("when", "expected"), [(100, 100), (900, 0)], ids=["early", "late"])
+def test_statistics_follow_the_replay_only_while_the_network_can(
+    when, expected, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(standardization, "MEMORY", 100)
+    bindings = DQN | {"Experiment.num_envs": 1, "Experiment.replay_capacity": 50}
+    bindings |= {"Gymnasium.kwargs": {"when": when}, "Experiment.jit_compile": False}
+    bindings |= {"SampledBackup.n_step": 1}
+    pe_agents.train("default.gin", bindings, env="Jump-v0", steps=1_000, root_dir=tmp_path)
+    with loaded(tmp_path, []) as agent:
+        ((_, observation, _),) = moments(agent.algorithm.network)
+        _, reward, *_ = agent.standardization.statistics.numpy()
+    np.testing.assert_allclose([*observation, reward], expected, atol=10)
 
 
 def test_a_sets_elements_share_statistics_that_leave_padding_out():
