@@ -10,11 +10,12 @@ import tensorflow as tf
 from networks.base import Layer, serializable
 from networks.keras_2 import keras
 
-MEMORY = 100_000  # Statistics are of about this many of the latest examples.
+MEMORY = 100_000  # Statistics are of about this many of the latest examples, at a weight of 1.
 MOMENTS = "count_mean_deviation"  # The name of the weight that holds them.
 _CLIP = 8.0  # In deviations.
 _IS_WANTED = contextvars.ContextVar("is_wanted", default=False)
-_WEIGHT = contextvars.ContextVar[tf.Tensor | float | None]("weight", default=None)  # When adapting.
+# None, except within `adapt`.
+_EXAMPLE_WEIGHT = contextvars.ContextVar[tf.Tensor | float | None]("example_weight", default=None)
 
 
 def standardizing() -> contextlib.AbstractContextManager:
@@ -33,7 +34,7 @@ def adapt(network: keras.Model, observations: Any, weight: tf.Tensor | float = 1
     dropped as unused.
     """
     if any(isinstance(layer, Standardize) for layer in network.submodules):
-        with _set_to(_WEIGHT, weight):
+        with _set_to(_EXAMPLE_WEIGHT, weight):
             network(observations)
 
 
@@ -57,7 +58,7 @@ class Standardize(Layer):
 
     def call(self, inputs: tf.Tensor, mask: tf.Tensor | None = None) -> tf.Tensor:
         inputs = tf.cast(inputs, tf.float32)
-        if (weight := _WEIGHT.get()) is not None:
+        if (weight := _EXAMPLE_WEIGHT.get()) is not None:
             exists = tf.cast(tf.ones_like(inputs[..., 0]) if mask is None else mask, tf.bool)
             rows = tf.reshape(inputs, [-1, inputs.shape[-1]])
             self._add(rows, tf.reshape(exists, [-1, 1]), weight)

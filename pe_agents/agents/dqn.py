@@ -25,7 +25,7 @@ from pe_agents.agents.optimization import copy_before_use
 from pe_agents.agents.policies import EvaluationPolicy
 from pe_agents.agents.q_network import QNetwork
 from pe_agents.agents.resets import Resets
-from pe_agents.agents.standardization import fading_weight
+from pe_agents.agents.standardization import statistics_weight
 from pe_agents.annotations import Amount, Range, Whole
 from pe_agents.envs.spaces import require_batch
 from pe_agents.errors import ConfigError
@@ -138,7 +138,7 @@ class DQN(Algorithm):
         if self._resets:
             self._resets.apply_if_due([self.network, self._other])
         if units := self.setup.standardization:
-            weight = fading_weight(self.collect_policy.env_steps)
+            weight = statistics_weight(self.collect_policy.env_steps)
             batch = units(batch, self.backup.gamma, [self.network, self._other], weight)
         if self._novelty:
             after = batch.next_time_step

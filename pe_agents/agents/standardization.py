@@ -14,7 +14,7 @@ _LONGEST_HORIZON = 1_000  # In transitions. With γ = 1, a batch may show no end
 _GAIN = 0.3  # A fine scale resolves the small gaps between actions sooner.
 _RARE_GAIN = 0.05  # Of a rare reward, which hardly shows in a deviation.
 _LEAST_SCALE = 1e-4  # Of the mean reward. Where every reward is alike, only rounding is left.
-_LEAST_WEIGHT = 1e-3  # A feature or a reward that first varies at the very end is still seen.
+_LEAST_WEIGHT = 1e-3  # Updates may come at or past the planned last step.
 
 
 class Standardization:
@@ -65,6 +65,10 @@ class Standardization:
         reward = (after.reward - leak * offset) / scale
         return steps._replace(next_time_step=after._replace(reward=reward))
 
+    def start_anew(self) -> None:
+        """The next batch replaces the statistics of values. Until then, they hold."""
+        self.statistics[0].assign(0)
+
     def in_users_units(self, values: tf.Tensor) -> tf.Tensor:
         offset, scale = self._offset_and_scale()
         # TFLite's arithmetic would make a masked action's −inf finite.
@@ -75,7 +79,8 @@ class Standardization:
         return {k: self.in_users_units(x) if k == "mean_q" else x for k, x in statistics.items()}
 
     def _add(self, reward: tf.Tensor, leak: tf.Tensor, weight: tf.Tensor | float) -> None:
-        count, *means = tf.unstack(self.statistics)
+        # Old means may be so much larger than the new that their rounding would swamp them.
+        count, *means = tf.unstack(tf.where(self.statistics[0] > 0, self.statistics, 0))
         size = weight * tf.cast(tf.size(reward), tf.float32)
         total = tf.minimum(count, standardization.MEMORY) + size
 
@@ -97,7 +102,7 @@ class Standardization:
         return reward * _horizon(leak) + scale, scale
 
 
-def fading_weight(env_steps: tf.Tensor) -> tf.Tensor:
+def statistics_weight(env_steps: tf.Tensor) -> tf.Tensor:
     """Slows the statistics over a run, much as a cosine slows the learning rate.
 
     They would otherwise shift when a replay drops its first, random steps, and late in a run

@@ -64,6 +64,8 @@ def apply(trainer: Trainer) -> list[str]:
             state[name].assign(array)
         else:
             notices.append(f"Its {name.replace('_', ' ')} do not fit, and are left out.")
+    if units := trainer.agent.standardization:
+        units.start_anew()  # The new task may pay in other units.
     return notices
 
 

@@ -130,10 +130,20 @@ def test_a_run_resumes_with_its_statistics_and_a_warm_start_takes_them(tmp_path)
     whole, half = train("whole", 64), train("parts", 32)
     assert any("value_statistics" in name for name in whole)
     assert half != whole == train("parts", 64)
-    assert train("warm", 8, init_from=tmp_path / "whole") == whole  # Still in its warm-up.
+    train("warm", 8, init_from=tmp_path / "whole")  # Still in its warm-up.
+    warm, source = (pe_agents.load(tmp_path / name) for name in ("warm", "whole"))
+    np.testing.assert_array_equal(warm.q_values(np.arange(16)), source.q_values(np.arange(16)))
     bindings["Experiment.standardize"] = False
     with pytest.raises(ConfigError, match=r"bind Experiment\.standardize=True"):
         train("unscaled", 8, init_from=tmp_path / "whole")
+
+
+def test_a_warm_start_learns_in_the_new_tasks_currency_at_once(tmp_path):
+    bindings = DQN | {"Experiment.jit_compile": False}
+    dollars = trained(tmp_path / "source", ["default.gin"], bindings)
+    bindings |= {"Experiment.init_from": str(tmp_path / "source")}
+    millions = trained(tmp_path / "warm", ["default.gin"], bindings, currency=1e-6)
+    assert 1e6 * millions.mean() == pytest.approx(dollars.mean(), rel=0.3)
 
 
 def test_actors_are_sent_the_statistics_of_both_networks():
