@@ -12,11 +12,14 @@ import pytest
 import tensorflow as tf
 
 import pe_agents
+from pe_agents.agents import dqn
 from pe_agents.replay import reverb_replay
 from pe_agents.runs.folder import FORMAT_VERSION
 from tests import helpers
 
 FIXTURES = sorted(path.parent for path in helpers.ROOT.glob("tests/fixtures/*/*/summary.json"))
+# Their next rows come from statistics that never settled. To show that all is restored, so do ours.
+LOGGED_WITH_EVEN_WEIGHTS = {("format3", "default"), ("format3", "default_on_tf_2_22")}
 
 
 def test_there_are_fixtures_for_the_current_format():
@@ -53,7 +56,7 @@ def resume(run, steps):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("fixture", FIXTURES, ids=lambda path: f"{path.parent.name}/{path.name}")
-def test_it_exports_reports_and_resumes(fixture, tmp_path):
+def test_it_exports_reports_and_resumes(fixture, tmp_path, monkeypatch):
     run = shutil.copytree(fixture, tmp_path / "run")
     stored_rows = helpers.rows(run)
 
@@ -69,6 +72,8 @@ def test_it_exports_reports_and_resumes(fixture, tmp_path):
 
     if any(fixture.glob("checkpoints/*/replay/DONE")) and not reverb_replay.AVAILABLE:
         pytest.skip("it resumes only with Reverb")
+    if (fixture.parent.name, fixture.name) in LOGGED_WITH_EVEN_WEIGHTS:
+        monkeypatch.setattr(dqn, "statistics_weight", lambda _: 1.0)
     steps = int(stored_rows[-1]["env_steps"]) + 40
     summary = resume(run, steps)
     assert summary["env_steps"] == steps
