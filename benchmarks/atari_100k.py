@@ -62,7 +62,7 @@ def record(folders: list[Path]) -> None:
 
 
 def human_normalised(raw: pd.DataFrame) -> pd.DataFrame:
-    random, human = pd.DataFrame(comparison.atari_references(raw.index)).to_numpy()
+    random, human = pd.DataFrame(comparison.atari_references(raw.index))[raw.index].to_numpy()
     return raw.sub(random, axis=0).div(human - random, axis=0)
 
 

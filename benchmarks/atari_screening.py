@@ -18,10 +18,11 @@ from absl import flags
 from scipy import stats
 
 import pe_agents
+from benchmarks.atari_100k import human_normalised
 from benchmarks.scores import Scores
 from launch import cli
 from pe_agents import registry
-from pe_agents.analysis import comparison, runs, tables
+from pe_agents.analysis import runs, tables
 
 GAMES = ["ALE/Boxing-v5", "ALE/DemonAttack-v5", "ALE/Assault-v5", "ALE/UpNDown-v5"]
 _FIRST_SEED = 100
@@ -110,8 +111,7 @@ def train(game: str, ingredients: str, seed: int) -> tuple[float, float]:
 
 def effects(scores: pd.DataFrame) -> pd.DataFrame:
     """The factor by which each ingredient multiplies a score, by least squares on logarithms."""
-    random, human = pd.DataFrame(comparison.atari_references(scores["task"]))[scores["task"]].values
-    logs = np.log(_FLOOR + (scores["return"] - random) / (human - random))
+    logs = np.log(_FLOOR + human_normalised(scores.set_index("task")[["return"]])["return"])
     has = scores["agent"].str.get_dummies("+").reindex(columns=list(INGREDIENTS), fill_value=0)
     design = has.join(pd.get_dummies(scores["task"], dtype=int))
     fit, residual, rank, _ = np.linalg.lstsq(design, logs, rcond=None)
