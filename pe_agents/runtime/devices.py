@@ -8,6 +8,7 @@ import ctypes
 import functools
 import importlib.metadata
 import os
+import platform
 import re
 import subprocess
 import sys
@@ -21,6 +22,7 @@ from pe_agents.runtime import stack
 
 VISIBLE_GPUS = "CUDA_VISIBLE_DEVICES"
 _OLDEST_DRIVER = 12_000  # The CUDA version that it supports, as the driver counts.
+_CPU_FACTS = Path("/proc/cpuinfo")
 _INSTALL = "pip install 'pe-agents[gpu]' adds its libraries"
 # A kernel of the wheel's, and one that XLA compiles.
 _TRIAL = """
@@ -81,14 +83,25 @@ def find(requested: str) -> str:
 def describe(name: str) -> str:
     if name.startswith("CPU"):
         return name if "GPU:0" in present() else f"{name} ({_why_no_gpu() or 'no GPU found'})"
-    return f"{name} ({_details(_card(name)).get('device_name', 'unnamed')})"
+    return f"{name} ({processor(name)})"
+
+
+def processor(name: str) -> str:
+    """A device's make and model, on which rounding depends, and so a seed's exact result."""
+    if not name.startswith("CPU"):
+        return _details(_card(name)).get("device_name", "unnamed")
+    cpu = _cpu()
+    if "cpu family" not in cpu:
+        return platform.machine()
+    # A virtual machine may have a name as vague as "AMD EPYC".
+    return f"{cpu['model name']} (family {cpu['cpu family']} model {cpu['model']})"
 
 
 def has_bfloat16(name: str) -> bool:
     """In hardware. NVIDIA's GPUs do from Ampere on, and CPUs from Zen 4 and Sapphire Rapids."""
     if name.startswith("CPU"):
-        cpu, uses_onednn = Path("/proc/cpuinfo"), os.environ.get("TF_ENABLE_ONEDNN_OPTS") == "1"
-        return uses_onednn and cpu.exists() and "avx512_bf16" in cpu.read_text().split()
+        uses_onednn = os.environ.get("TF_ENABLE_ONEDNN_OPTS") == "1"
+        return uses_onednn and "avx512_bf16" in _cpu().get("flags", "").split()
     return _details(_card(name)).get("compute_capability", (0, 0)) >= (8, 0)
 
 
@@ -153,6 +166,12 @@ def _fault(card: Any) -> str | None:
     last_line = trial.stderr.strip().rpartition("\n")[2][:300]
     cause = re.findall(r"CUDA_ERROR_\w+", trial.stderr) or [last_line or "it crashed"]
     return f"TensorFlow cannot compute on the {details.get('device_name', 'GPU')}: {cause[0]}"
+
+
+def _cpu() -> dict[str, str]:
+    """What Linux tells of it. Other systems tell nothing."""
+    text = _CPU_FACTS.read_text() if _CPU_FACTS.exists() else ""
+    return dict(re.findall(r"^(.+?)\s*: (.+)$", text, re.MULTILINE))
 
 
 def _card(name: str) -> Any:

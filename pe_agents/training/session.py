@@ -16,7 +16,7 @@ from pe_agents.config.settings import Experiment
 from pe_agents.errors import ConfigError, RunError, one_line
 from pe_agents.runs import checksums, files, logs
 from pe_agents.runs.folder import RunFolder
-from pe_agents.runtime import libraries, signals, terminal
+from pe_agents.runtime import devices, libraries, signals, terminal
 from pe_agents.training import program_reuse, replays, resuming, warm_start
 from pe_agents.training.loop import Loop
 from pe_agents.training.trainer import Choices, Trainer
@@ -142,6 +142,7 @@ def _identity(request: Request, trainer: Trainer, folder: RunFolder) -> dict[str
         "seed": trainer.experiment.seed,
         "steps": trainer.experiment.steps,
         "device": trainer.agent.hardware.device,
+        "processor": devices.processor(trainer.agent.hardware.device),
         "mixed_precision": trainer.agent.hardware.mixed_precision,
         "last_finish": resuming.last_finish(before),
     }

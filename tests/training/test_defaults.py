@@ -52,6 +52,15 @@ def test_a_resumed_run_keeps_its_precision_on_another_machine(tmp_path, monkeypa
         assert (summary["env_steps"], summary["mixed_precision"]) == (steps, False)
 
 
+def test_a_summary_names_the_processor(tmp_path, monkeypatch):
+    facts = tmp_path / "cpuinfo"
+    facts.write_text(
+        "cpu family\t: 26\nmodel\t\t: 2\nmodel name\t: AMD EPYC\npower management:\n\n"
+    )
+    monkeypatch.setattr(devices, "_CPU_FACTS", facts)
+    assert helpers.tiny(tmp_path / "run")["processor"] == "AMD EPYC (family 26 model 2)"
+
+
 def test_a_huge_loss_and_a_single_action_are_reported(tmp_path, capsys):
     bindings = ["SGD.learning_rate = 1e-9"]
     symptoms = helpers.tiny(tmp_path, *bindings, env=f"{__name__}:Dollars-v0")["symptoms"]
