@@ -2,8 +2,9 @@
 
 A Q-network factory takes `(observation_spec, num_actions, num_heads)` and returns a
 `keras.Model` from observations to Q-values `[batch, heads, actions]`. An action that
-cannot be played has the value `-inf`. A model with more to say returns a dict, with either
-"q_values" or "quantiles" `[batch, heads × quantiles, actions]`, and any outputs of its own.
+cannot be played has the value `-inf`. A model with more to say returns a dict, with any
+outputs of its own and one of "q_values", "quantiles" `[batch, heads × quantiles, actions]` and
+"bin_logits" `[batch, heads, actions, bins]`.
 
 `networks.keras` is Keras 2, whatever its package is named on your TensorFlow.
 """

@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from networks.base import dense
 from networks.heads import Dueling, ScaleGradient, separate_heads
+from networks.histograms import DuelingLogits
 from networks.keras_2 import keras
 from networks.torsos import cnn_torso, is_image, mlp_torso
 
@@ -26,6 +27,7 @@ def multi_head_network(
     quantiles: int | None = None,
     smallest_image: int = 5,
     predicts_noise: bool = False,
+    bins: int | None = None,
 ) -> keras.Model:
     """Builds `num_heads` MLPs, with hidden layers `head_units`, on one torso.
 
@@ -33,9 +35,12 @@ def multi_head_network(
     The torso's gradient is scaled by 1/K, so that its step does not grow with K.
     `layer_norm` is for the heads: each torso has its own. With `quantiles`, each head
     predicts that many quantiles of the return, and its Q-values are their means.
-    A grid with a side under `smallest_image` goes to `vector_torso`. With `predicts_noise` and no
-    quantiles, each head also gives "log_noise", for the size of its TD errors in that state.
+    With `bins`, each value is a histogram of that many: 40 reach ±70, and 64 reach ±1,000.
+    With neither, `predicts_noise` adds "log_noise", for the size of a head's TD errors in a state.
+    A grid with a side under `smallest_image` goes to `vector_torso`.
     """
+    if bins is not None and (quantiles or bins < 2):
+        raise ValueError(f"a histogram needs 2 bins or more and no quantiles, not {bins} bins")
     inputs = tf.nest.map_structure(
         lambda spec: keras.Input(spec.shape, dtype=spec.dtype), observation_spec
     )
@@ -55,6 +60,10 @@ def multi_head_network(
     )
     if quantiles:
         outputs = {"quantiles": heads(num_actions, dueling, outputs_per_head=quantiles)}
+    elif bins:
+        shape = [num_heads, num_actions + dueling, bins]
+        rows = keras.layers.Reshape(shape, dtype="float32")(heads(shape[1] * bins, dueling=False))
+        outputs = {"bin_logits": DuelingLogits(dtype="float32")(rows) if dueling else rows}
     elif predicts_noise:
         columns = heads(num_actions + dueling + 1, dueling=False)
         q_values = Dueling(dtype="float32")(columns[..., :-1]) if dueling else columns[..., :-1]

@@ -9,11 +9,11 @@ import tensorflow as tf
 from tf_agents.trajectories import Transition
 from tf_agents.utils import common
 
-from networks import keras
+from networks import histograms, keras
 from pe_agents import limits
 from pe_agents.annotations import Amount, Range, Share, checked
 from pe_agents.rules import Rule, q_learning, quantile_loss
-from pe_agents.rules.losses import noise_weighted_loss
+from pe_agents.rules.losses import histogram_loss, noise_weighted_loss
 
 
 class Losses(NamedTuple):
@@ -63,8 +63,9 @@ class Backup(Protocol):
 class SampledBackup:
     """The n-step TD loss on the transitions as they happened.
 
-    If the network predicts quantiles, it is their regression loss (Dabney et al. 2018). If it
-    predicts "log_noise", each state weighs less the larger its TD errors usually are.
+    If the network predicts quantiles, it is their regression loss (Dabney et al. 2018), and if
+    histograms, their cross-entropy (Farebrother et al. 2024). If it predicts "log_noise", each
+    state weighs less the larger its TD errors usually are.
 
     Attributes:
         gamma: The discount of one step.
@@ -103,13 +104,27 @@ class SampledBackup:
             _mean_for_every_head(future[output]) if self.average_heads else future[output],
             next_actions,
         )
-        if output == "q_values":
+        errors, metrics = difference.errors, {}
+        if output == "quantiles":
+            losses, errors = quantile_loss(*difference, self.kappa), tf.reduce_mean(errors, axis=-1)
+        elif "bin_logits" in present:
+            losses, metrics = _classified(difference.targets, present["bin_logits"], step.action)
+        else:
             losses = self.td_loss(*difference)
             if "log_noise" in present:
-                losses = noise_weighted_loss(losses, difference.errors, present["log_noise"])
-            return Losses(losses, next_q, next_actions, difference.errors)
-        errors = tf.reduce_mean(difference.errors, axis=-1)
-        return Losses(quantile_loss(*difference, self.kappa), next_q, next_actions, errors)
+                losses = noise_weighted_loss(losses, errors, present["log_noise"])
+        return Losses(losses, next_q, next_actions, errors, metrics)
+
+
+def _classified(
+    targets: tf.Tensor, bin_logits: tf.Tensor, action: tf.Tensor
+) -> tuple[tf.Tensor, dict[str, tf.Tensor]]:
+    """The histogram losses, and the share of the targets that lie beyond the bins."""
+    *_, actions, bins = bin_logits.shape
+    logits = (tf.one_hot(action, actions)[:, None, None] @ bin_logits)[:, :, 0]
+    symlogs, centres = histograms.symlog(targets), histograms.centres(bins)
+    beyond = tf.reduce_mean(tf.cast(tf.abs(symlogs) > centres[-1], tf.float32))
+    return histogram_loss(symlogs, logits, centres), {"targets_beyond_bins": beyond}
 
 
 def _mean_for_every_head(values: tf.Tensor) -> tf.Tensor:

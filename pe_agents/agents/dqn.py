@@ -204,7 +204,7 @@ class DQN(Algorithm):
         super().start_from(weights)
         self._other.set_weights(weights)
         if self._resets:
-            self._resets.return_to(self.network)
+            self._resets.start_from(self.network)
 
     def _build_agent(
         self,
@@ -256,7 +256,7 @@ class DQN(Algorithm):
         run = clock.current()
         replay = make(
             n_step=max(final.n_step, annealing.n_step),
-            horizon=lambda: annealing.horizon(final, run.part_of_learning(resets + 1)[1]),
+            horizon=lambda: annealing.horizon(final, run.part_of_learning(resets)[1]),
         )
         if not isinstance(replay, RingReplay | ReverbReplay):
             raise ConfigError("ensemble_dqn.annealing needs @RingReplay or @ReverbReplay")

@@ -79,6 +79,7 @@ class PPO(Algorithm):
         self.unread_settings += [
             "Schedule.target_period_steps",
             "multi_head_network.quantiles",
+            "multi_head_network.bins",
             "multi_head_network.predicts_noise",
         ]
         if group_size > 1:

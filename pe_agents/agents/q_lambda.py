@@ -35,6 +35,7 @@ class QLambda(Algorithm):
         "Exploration.mask_probability",
         "Schedule.target_period_steps",
         "multi_head_network.quantiles",
+        "multi_head_network.bins",
         "multi_head_network.predicts_noise",
     )
 

@@ -11,6 +11,7 @@ from tf_agents.typing import types
 
 from networks import keras, keras_2
 from networks.ensembles import NetworkFactory
+from networks.histograms import with_values
 from networks.masking import MaskActions
 from networks.quantiles import by_head
 from pe_agents import limits
@@ -64,6 +65,8 @@ class QNetwork(network.Network):
         outputs = built.output if isinstance(built.output, dict) else {"q_values": built.output}
         if "quantiles" in outputs:
             outputs = outputs | by_head(outputs["quantiles"], self.num_heads)
+        elif "bin_logits" in outputs:
+            outputs = outputs | with_values(outputs["bin_logits"])
         _require_q_values(outputs, tf.TensorShape([None, self.num_heads, num_actions]))
         self.model = _q_model(built, built.input, outputs)
         if is_masked:

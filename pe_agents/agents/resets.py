@@ -16,18 +16,18 @@ class Resets(tf.Module):
 
     def __init__(self, count: int, network: keras.Model) -> None:
         super().__init__()
-        self._parts = count + 1
+        self._count = count
         self.done = tf.Variable(0.0, trainable=False)
         self.first_weights = [tf.Variable(x, trainable=False) for x in network.trainable_weights]
 
-    def return_to(self, network: keras.Model) -> None:
+    def start_from(self, network: keras.Model) -> None:
         """Takes its present weights as the first."""
         for first, weight in zip(self.first_weights, network.trainable_weights, strict=True):
             first.assign(weight)
 
     def apply_if_due(self, networks: Sequence[keras.Model]) -> None:
         """To the network and its copies."""
-        due, _ = clock.current().part_of_learning(self._parts)
+        due, _ = clock.current().part_of_learning(self._count)
         for network in dict.fromkeys(networks):
             convolutions = [x for x in network.submodules if isinstance(x, keras.layers.Conv2D)]
             shrunk = {x.ref() for layer in convolutions for x in layer.weights}

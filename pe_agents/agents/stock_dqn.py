@@ -27,6 +27,7 @@ class StockDQN(DQN):
         "SampledBackup.average_heads",
         "SampledBackup.kappa",
         "multi_head_network.quantiles",
+        "multi_head_network.bins",
         "multi_head_network.predicts_noise",
     )
 

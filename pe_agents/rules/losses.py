@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import tensorflow as tf
 
 from pe_agents.rules.selection import value_of
@@ -10,6 +11,7 @@ from pe_agents.rules.targets import td_targets
 _LEAST_NOISE = 0.3  # In standard units. Without it, what is learned already would weigh most.
 _MOST_LOG_NOISE = 8.0
 _SURPRISE_WEIGHT = 0.4
+_SMOOTHING = 0.75  # In bins, as HL-Gauss' authors advise.
 
 
 class TemporalDifference(NamedTuple):
@@ -68,6 +70,18 @@ def quantile_loss(targets: tf.Tensor, predictions: tf.Tensor, kappa: float = 1.0
     huber = near * (size - near / 2) if kappa else size
     weights = tf.where(errors < 0, 1 - levels, levels)
     return tf.reduce_sum(tf.reduce_mean(weights * huber, axis=-1), axis=-1)
+
+
+def histogram_loss(targets: tf.Tensor, logits: tf.Tensor, centres: np.ndarray) -> tf.Tensor:
+    """Cross-entropy with a Gaussian around each target (HL-Gauss; Farebrother et al. 2024).
+
+    `logits` have a last axis more than `targets`, for bins with these evenly spaced `centres`.
+    A target beyond them counts as the outermost.
+    """
+    deviation = _SMOOTHING * (centres[1] - centres[0])
+    distances = centres - tf.clip_by_value(targets, centres[0], centres[-1])[..., None]
+    labels = tf.nn.softmax(-0.5 * tf.square(distances / deviation))
+    return tf.nn.softmax_cross_entropy_with_logits(labels, logits)
 
 
 def noise_weighted_loss(losses: tf.Tensor, errors: tf.Tensor, log_noise: tf.Tensor) -> tf.Tensor:

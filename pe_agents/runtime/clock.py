@@ -25,10 +25,10 @@ class Clock:
         )
         return tf.clip_by_value(done / tf.maximum(whole, 1), 0, 1)
 
-    def part_of_learning(self, parts: int) -> tuple[tf.Tensor, tf.Tensor]:
-        """Of so many equal parts: the present one's index, and the share of it that has passed."""
-        position = self.share_of_learning() * parts
-        index = tf.minimum(tf.floor(position), parts - 1)
+    def part_of_learning(self, cuts: int) -> tuple[tf.Tensor, tf.Tensor]:
+        """Cut so often into equal parts: the cuts behind it, and the share of the present part."""
+        position = self.share_of_learning() * (cuts + 1)
+        index = tf.minimum(tf.floor(position), cuts)
         return index, position - index
 
     @contextlib.contextmanager

@@ -78,10 +78,11 @@ def _roles(weights: Sequence[np.ndarray], config: Mapping[str, Any]) -> _Roles:
     count = heads if setting("separate_networks") else 1
     # Unless separate heads explain it, a second copy of the shapes is a prior, whoever added it.
     prior = _second_copy(shapes) if count == 1 or setting("prior_scale") else range(0)
-    # Outputs of one shape may be other heads', quantiles, or a dueling head's advantages.
+    # Outputs of one shape may be other heads', quantiles, bins or a dueling head's advantages.
     outputs = (
         heads // count,
         setting("quantiles"),
+        setting("bins"),
         bool(setting("dueling")),
         bool(setting("predicts_noise")),
     )
