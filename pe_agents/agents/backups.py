@@ -104,7 +104,7 @@ class SampledBackup:
             _mean_for_every_head(future[output]) if self.average_heads else future[output],
             next_actions,
         )
-        errors, metrics = difference.errors, {}
+        errors, metrics = difference.errors, dict[str, tf.Tensor]()
         if output == "quantiles":
             losses, errors = quantile_loss(*difference, self.kappa), tf.reduce_mean(errors, axis=-1)
         elif "bin_logits" in present:
