@@ -10,13 +10,13 @@ import tensorflow as tf
 from networks.base import serializable
 from networks.keras_2 import keras
 
-BIN_WIDTH = 0.22
+_BIN_WIDTH = 0.22
 _FIRST_SLOPE = 1.5  # Of the logits, away from 0. Far bins would make a new network's values noisy.
 
 
 def centres(bins: int) -> np.ndarray:
     """As symlogs."""
-    return BIN_WIDTH * (np.arange(bins, dtype=np.float32) - (bins - 1) / 2)
+    return _BIN_WIDTH * (np.arange(bins, dtype=np.float32) - (bins - 1) / 2)
 
 
 def symlog(values: tf.Tensor) -> tf.Tensor:

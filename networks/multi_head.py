@@ -39,8 +39,10 @@ def multi_head_network(
     With neither, `predicts_noise` adds "log_noise", for the size of a head's TD errors in a state.
     A grid with a side under `smallest_image` goes to `vector_torso`.
     """
-    if bins is not None and (quantiles or bins < 2):
-        raise ValueError(f"a histogram needs 2 bins or more and no quantiles, not {bins} bins")
+    if bins is not None and quantiles:
+        raise ValueError("a value is a histogram or quantiles: set bins or quantiles to None")
+    if bins is not None and bins < 2:
+        raise ValueError(f"a histogram needs 2 bins or more, not {bins}")
     inputs = tf.nest.map_structure(
         lambda spec: keras.Input(spec.shape, dtype=spec.dtype), observation_spec
     )

@@ -21,8 +21,10 @@ def quantile_network(
     `multi_head_network.quantiles` is cheaper, since there a head's quantiles share its layers.
     """
     rows = network(observation_spec, num_actions, num_heads * quantiles)
-    values = rows.output["q_values"] if isinstance(rows.output, dict) else rows.output
-    return keras.Model(rows.input, {"quantiles": values})
+    outputs = rows.output if isinstance(rows.output, dict) else {"q_values": rows.output}
+    if "q_values" not in outputs:
+        raise ValueError(f"quantile_network needs a network of plain values, not {list(outputs)}")
+    return keras.Model(rows.input, {"quantiles": outputs["q_values"]})
 
 
 def by_head(rows: tf.Tensor, num_heads: int) -> dict[str, tf.Tensor]:

@@ -20,6 +20,8 @@ from pe_agents.replay import Prioritization, Replay
 # By name: variables, lists of them, generators, optimisers or other `tf.Module`s.
 State = Mapping[str, Any]
 Statistics = Mapping[str, tf.Tensor]  # Scalars of float32, whose means are logged.
+# These add outputs that only a backup trains, so an algorithm without one leaves them unread.
+BACKUP_OUTPUTS = tuple(f"multi_head_network.{x}" for x in ("quantiles", "bins", "predicts_noise"))
 
 
 @dataclasses.dataclass(frozen=True)

@@ -10,7 +10,7 @@ from tf_agents.typing import types
 
 from pe_agents.agents import actor
 from pe_agents.agents.advantages import Critic, Estimates, Estimator, Groups
-from pe_agents.agents.algorithm import Algorithm, Setup, State, Statistics
+from pe_agents.agents.algorithm import BACKUP_OUTPUTS, Algorithm, Setup, State, Statistics
 from pe_agents.agents.optimization import copy_before_use, fused_step
 from pe_agents.agents.rollout_buffer import RolloutBuffer, merge_time, require_whole_rollouts
 from pe_agents.annotations import Amount, Count, Share
@@ -78,9 +78,7 @@ class PPO(Algorithm):
         self.unread_settings = [f"Exploration.{name}" for name in vars(setup.exploration)]
         self.unread_settings += [
             "Schedule.target_period_steps",
-            "multi_head_network.quantiles",
-            "multi_head_network.bins",
-            "multi_head_network.predicts_noise",
+            *BACKUP_OUTPUTS,
         ]
         if group_size > 1:
             self._estimator: Estimator = Groups(group_size, setup.num_envs, self._ticks)

@@ -7,7 +7,7 @@ from tf_agents.trajectories import PolicyStep, TimeStep
 from tf_agents.typing import types
 from tf_agents.utils import common
 
-from pe_agents.agents.algorithm import Algorithm, Setup, State, Statistics
+from pe_agents.agents.algorithm import BACKUP_OUTPUTS, Algorithm, Setup, State, Statistics
 from pe_agents.agents.policies import EpsilonGreedyPolicy, EvaluationPolicy
 from pe_agents.agents.q_lambda_agent import ElementwiseLoss, QLambdaAgent
 from pe_agents.agents.q_network import QNetwork
@@ -34,9 +34,7 @@ class QLambda(Algorithm):
     unread_settings = (
         "Exploration.mask_probability",
         "Schedule.target_period_steps",
-        "multi_head_network.quantiles",
-        "multi_head_network.bins",
-        "multi_head_network.predicts_noise",
+        *BACKUP_OUTPUTS,
     )
 
     def __init__(

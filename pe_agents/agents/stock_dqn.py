@@ -9,7 +9,7 @@ from tf_agents.trajectories import Transition
 
 from networks.ensembles import NetworkFactory
 from pe_agents.agents import optimization
-from pe_agents.agents.algorithm import Setup, Statistics
+from pe_agents.agents.algorithm import BACKUP_OUTPUTS, Setup, Statistics
 from pe_agents.agents.backups import SampledBackup
 from pe_agents.agents.collect_policy import CollectPolicy
 from pe_agents.agents.dqn import DQN
@@ -26,9 +26,7 @@ class StockDQN(DQN):
         "Exploration.mask_probability",
         "SampledBackup.average_heads",
         "SampledBackup.kappa",
-        "multi_head_network.quantiles",
-        "multi_head_network.bins",
-        "multi_head_network.predicts_noise",
+        *BACKUP_OUTPUTS,
     )
 
     def __init__(self, setup: Setup, double: bool = False) -> None:

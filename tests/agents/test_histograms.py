@@ -20,6 +20,10 @@ from tests import helpers
 from tests.agents.test_ingredients import STATES, TWO_ACTIONS, step
 
 NETWORK = functools.partial(networks.multi_head_network, bins=40, dueling=True)
+AS_QUANTILES = [
+    "Experiment.network = @quantile_network",
+    "quantile_network.network = @multi_head_network",
+]
 
 
 @pytest.mark.parametrize(("bins", "reach"), [(40, 72), (64, 1_021.5)])
@@ -38,7 +42,7 @@ def test_dueling_logits_are_dueling_in_each_bin():
 def test_the_loss_is_the_cross_entropy_with_a_gaussian_within_the_bins(target, nearest):
     centres, logits = np.float32([0, 1, 2]), np.float32([3, 1, 2])
     labels = special.softmax(-0.5 * ((centres - nearest) / 0.75) ** 2)
-    loss = histogram_loss(tf.constant([target]), logits[None], centres)
+    (loss,) = histogram_loss(tf.constant([target]), logits[None], centres)
     assert float(loss) == pytest.approx(-labels @ special.log_softmax(logits))
 
 
@@ -92,7 +96,9 @@ def test_a_masked_run_resumes_and_every_export_agrees(tmp_path):
 @pytest.mark.parametrize(
     ("config", "bindings", "cause"),
     [
-        ("default.gin", ["multi_head_network.quantiles = 8"], "no quantiles"),
+        ("default.gin", ["multi_head_network.quantiles = 8"], "bins or quantiles to None"),
+        ("default.gin", ["multi_head_network.bins = 1"], "2 bins or more"),
+        ("default.gin", AS_QUANTILES, "plain values, not .*bin_logits"),
         ("ppo/gym.gin", [], "multi_head_network.bins"),
         ("q_lambda/gym.gin", [], "multi_head_network.bins"),
     ],
