@@ -1,4 +1,4 @@
-"""The tables and the plot of docs/results/atari_100k.md, from the scores beside that page.
+"""Redraws the tables and the plot of docs/results/atari_100k.md, from the scores beside it.
 
 python -m benchmarks.atari_100k [RUNS...]
 
@@ -6,7 +6,9 @@ The finished runs below RUNS first join those scores, and replace any of the sam
 follow the protocol.
 """
 
+import re
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -20,13 +22,13 @@ from pe_agents.errors import ConfigError
 from pe_agents.runs.folder import RunFolder
 
 RESULTS = Path(__file__).parents[1] / "docs" / "results"
-SCORES = RESULTS / "atari_100k.csv"
+PAGE, SCORES = RESULTS / "atari_100k.md", RESULTS / "atari_100k.csv"
 TUNING_GAMES = ["Assault", "Boxing", "DemonAttack", "Freeway", "Pong", "UpNDown"]
+_HELD_OUT = "20 held out"
 _PAIRS = [
-    ("Swarm", "Double, quantiles"),
-    ("Swarm", "Double"),
-    ("Swarm", "DrQ(ε) (published)"),
-    ("Double, quantiles", "Double"),
+    ("Swarm", "Swarm, quick"),
+    ("Swarm", "SPR (published)"),
+    ("Swarm, quick", "Double, quick"),
 ]
 _KEY = ["agent", "environment", "seed"]
 _PROTOCOL = {
@@ -37,7 +39,9 @@ _PROTOCOL = {
     "Evaluation.episodes": 100,
     "Evaluation.epsilon": 0.001,
 }
+_THESIS_WINDOW = 100
 _HIGHEST_DRAWN_SCORE = 2  # Beyond it, a game or two would stretch the axis.
+_raw = "{:,.1f}".format
 
 
 def require_protocol(run: RunFolder) -> None:
@@ -47,18 +51,35 @@ def require_protocol(run: RunFolder) -> None:
             raise ConfigError(f"{run.path} has {name} = {bound.get(name)}, not {value}")
 
 
-def record(folders: list[Path]) -> None:
-    def training_minutes(run: runs.Run) -> float:
-        return round(run.steps / RunFolder(run.path).read_summary()["steps_per_second"] / 60, 2)
+def row(run: runs.Run) -> dict[str, object]:
+    folder = RunFolder(run.path)
+    require_protocol(folder)
+    summary, window = folder.read_summary(), min(_THESIS_WINDOW, len(run.returns))
+    return {
+        "agent": run.agent,
+        "environment": run.env_id,
+        "seed": run.seed,
+        "final": run.curve.iloc[-1],
+        "best_100_episodes": round(statistics.best_window_mean(run.returns, window), 2),
+        "episodes": len(run.returns),
+        "minutes": round(run.steps / summary["steps_per_second"] / 60, 2),
+        "processor": summary.get("processor"),
+    }
 
+
+def record(folders: list[Path]) -> None:
     found, problems = runs.load(folders, "eval_return")
-    for run in found:
-        require_protocol(RunFolder(run.path))
-    print(*problems, f"Recording {len(found)} finished run(s).", sep="\n", file=sys.stderr)
-    rows = [(x.agent, x.env_id, x.seed, x.curve.iloc[-1], training_minutes(x)) for x in found]
-    new = pd.DataFrame(rows, columns=[*_KEY, "final", "minutes"])
-    scores = pd.concat([pd.read_csv(SCORES), new]).drop_duplicates(_KEY, keep="last")
+    scores = pd.concat([pd.read_csv(SCORES), pd.DataFrame(map(row, found))])
+    scores = scores.drop_duplicates(_KEY, keep="last").astype({"episodes": "Int64"})
     scores.sort_values(_KEY).to_csv(SCORES, index=False)
+    print(*problems, f"Recorded {len(found)} finished run(s).", sep="\n", file=sys.stderr)
+
+
+def raw_scores(ours: pd.DataFrame) -> pd.DataFrame:
+    """A row for each game, and a column for each of our agents and each published one."""
+    raw = ours.pivot_table("final", "environment", "agent")
+    raw = raw[sorted(raw, key=lambda agent: (not agent.startswith("Swarm"), agent))]
+    return raw.join(_beside(raw.index, "atari_100k_published.csv"))
 
 
 def human_normalised(raw: pd.DataFrame) -> pd.DataFrame:
@@ -66,64 +87,100 @@ def human_normalised(raw: pd.DataFrame) -> pd.DataFrame:
     return raw.sub(random, axis=0).div(human - random, axis=0)
 
 
-def by_game(table: pd.DataFrame) -> pd.DataFrame:
-    return table.rename(index=lambda x: x.removeprefix("ALE/").removesuffix("-v5"))
+def game_sets(scores: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """The scores on each set of games, of the agents that have played all of it."""
+    benchmark = scores.dropna(subset="SPR (published)")
+    sets = {
+        _HELD_OUT: benchmark.drop(TUNING_GAMES),
+        "6 tuning": benchmark.loc[TUNING_GAMES],
+        "All 26": benchmark,
+        f"{len(scores) - len(benchmark)} others": scores.drop(benchmark.index),
+    }
+    return {name: games.dropna(axis=1) for name, games in sets.items() if len(games)}
 
 
-def aggregates(scores: pd.DataFrame) -> pd.DataFrame:
-    """Of the agents that have all these games. With one seed, only games can be resampled."""
-
-    def interquartile_mean(games: pd.Series) -> str:
-        return "{:.3f} ({:.2f}, {:.2f})".format(*statistics.interquartile_mean([games.to_numpy()]))
-
-    scores = scores.dropna(axis=1)
-    columns = {"Mean": scores.mean(), "Median": scores.median()}
-    table = pd.DataFrame(columns).map("{:.3f}".format)
-    table.insert(0, "Interquartile mean", scores.apply(interquartile_mean))
-    return table.rename_axis(f"{len(scores)} games")
+def aggregated(scores: pd.DataFrame, measure: Callable[[pd.Series], str]) -> pd.DataFrame:
+    columns = {name: games.apply(measure) for name, games in game_sets(scores).items()}
+    return pd.DataFrame(columns, scores.columns).dropna(how="all").fillna("")
 
 
 def paired(scores: pd.DataFrame, agent: str, rival: str) -> dict[str, str]:
-    """The agent's lead, on the games that both have played."""
-    lead = (scores[agent] - scores[rival]).dropna().to_numpy()
+    lead = (scores[agent] - scores[rival]).to_numpy()
     signed = "{:+.3f} ({:+.2f}, {:+.2f})".format
     return {
-        "Agent": agent,
-        "Against": rival,
-        "Games": str(len(lead)),
+        "Lead of": agent,
+        "Over": rival,
         "Won, tied, lost": ", ".join(str(np.sum(np.sign(lead) == x)) for x in (1, 0, -1)),
         "Interquartile mean of the lead": signed(*statistics.interquartile_mean([lead])),
         "Mean lead": signed(*statistics.mean(lead)),
-        "Wilcoxon's p": f"{stats.wilcoxon(lead).pvalue:.2f}",
+        "Wilcoxon's p": f"{stats.wilcoxon(lead).pvalue:.3f}",
     }
+
+
+def beside_the_thesis(ours: pd.DataFrame) -> pd.DataFrame:
+    swarm = ours[ours["agent"] == "Swarm"].groupby("environment").mean(numeric_only=True)
+    both = swarm.join(_beside(swarm.index, "atari_100k_thesis.csv")).dropna()
+    columns = {
+        "Thesis, 200,000 steps": both["Thesis (published)"].map(_raw),
+        "Swarm, 100,000 steps": both["best_100_episodes"].map(_raw),
+        "Swarm's episodes": both["episodes"].map("{:,.0f}".format),
+    }
+    return _by_game(pd.DataFrame(columns))
+
+
+def page_tables(ours: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """By their first cell, which finds each on the page."""
+    raw = raw_scores(ours)
+    scores = _by_game(human_normalised(raw))
+    leads = [paired(game_sets(scores)[_HELD_OUT], *pair) for pair in _PAIRS]
+    minutes = ours.groupby("agent")["minutes"].agg(Least="min", Median="median", Most="max")
+    return {
+        "Interquartile mean": aggregated(scores, _interquartile_mean),
+        "Mean, median": aggregated(scores, lambda x: f"{x.mean():.2f}, {x.median():.2f}"),
+        "Lead of": pd.DataFrame(leads).set_index("Lead of"),
+        "Minutes of training": minutes.dropna().map(_raw),
+        "Best mean of 100 episodes": beside_the_thesis(ours),
+        "Game": _by_game(raw).map(_raw, "ignore").fillna(""),
+    }
+
+
+def redrawn(page: str, ours: pd.DataFrame) -> str:
+    for title, table in page_tables(ours).items():
+        before, after = re.split(rf"(?m)^\| {title} \|.*(?:\n\|.*)+", page)
+        page = before + tables.markdown(table.rename_axis(title)) + after
+    return page
+
+
+def plot(ours: pd.DataFrame) -> None:
+    scores = _by_game(human_normalised(raw_scores(ours)))
+    drawn = game_sets(scores)[_HELD_OUT].drop(columns="BBF (published)")
+    strata = {agent: list(drawn[[agent]].to_numpy()) for agent in drawn}
+    points = comparison.performance_profiles(strata)
+    profiles = pd.DataFrame(points, columns=["agent", "score", "share"])
+    profiles["score"] = profiles["score"].clip(upper=_HIGHEST_DRAWN_SCORE)
+    plots.profiles(profiles, list(strata), "Human-normalised score", PAGE.with_suffix(".png"))
+
+
+def _beside(environments: pd.Index, file: str) -> pd.DataFrame:
+    table = published.read(RESULTS / file).table
+    return table.reindex(environments.map(published.game)).set_axis(environments)
+
+
+def _by_game(table: pd.DataFrame) -> pd.DataFrame:
+    return table.rename(index=lambda x: x.removeprefix("ALE/").removesuffix("-v5"))
+
+
+def _interquartile_mean(games: pd.Series) -> str:
+    """With one seed, only games can be resampled."""
+    return "{:.3f} ({:.2f}, {:.2f})".format(*statistics.interquartile_mean([games.to_numpy()]))
 
 
 def main(*folders: str) -> None:
     if folders:
         record(list(map(Path, folders)))
-    ours = pd.read_csv(SCORES).sort_values("agent", ascending=False)
-    theirs = published.read(RESULTS / "atari_100k_published.csv")
-    both = pd.concat([ours, theirs.as_runs(list(ours["environment"].unique()))])
-    raw = both.pivot_table("final", "environment", "agent")[both["agent"].unique()]
-    minutes = by_game(ours.pivot_table("minutes", "environment", "agent"))
-    scores = by_game(human_normalised(raw))
-    held_out = scores.drop(TUNING_GAMES, errors="ignore")
-    leads = [paired(games, *pair) for pair in _PAIRS for games in (scores, held_out)]
-    for table in (
-        aggregates(scores),
-        aggregates(held_out),
-        pd.DataFrame(leads).set_index("Agent"),
-        minutes.agg(["min", "median", "max"]).map("{:.1f}".format).rename_axis("Minutes"),
-        by_game(raw).map("{:,.1f}".format, "ignore").fillna("").rename_axis("Game"),
-    ):
-        print(tables.markdown(table), end="\n\n")
-
-    drawn = scores.dropna(axis=1).drop(columns="BBF (published)")
-    strata = {agent: list(drawn[[agent]].to_numpy()) for agent in drawn}
-    points = comparison.performance_profiles(strata)
-    profiles = pd.DataFrame(points, columns=["agent", "score", "share"])
-    profiles["score"] = profiles["score"].clip(upper=_HIGHEST_DRAWN_SCORE)
-    plots.profiles(profiles, list(strata), "Human-normalised score", RESULTS / "atari_100k.png")
+    ours = pd.read_csv(SCORES)
+    PAGE.write_text(redrawn(PAGE.read_text("utf-8"), ours), "utf-8")
+    plot(ours)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""What each ingredient adds to `swarm/atari_100k.gin`, on four of its tuning games.
+"""What each ingredient adds to `swarm/atari_100k_quick.gin`, on four of its tuning games.
 
 Every run has the base, and on average half of the other ingredients. A regression tells their
 effects apart, so each rests on all the runs, where one change at a time would give it a few.
@@ -70,7 +70,7 @@ def train(game: str, ingredients: str, seed: int) -> tuple[float, float]:
     bindings = [binding for name in ingredients.split("+") for binding in INGREDIENTS[name]]
     with tempfile.TemporaryDirectory() as folder:
         summary = pe_agents.train(
-            "swarm/atari_100k.gin", bindings, env=game, seed=seed, root_dir=folder, quiet=True
+            "swarm/atari_100k_quick.gin", bindings, env=game, seed=seed, root_dir=folder, quiet=True
         )
         (run,), _ = runs.load([Path(folder)], "eval_return")
     return run.curve.iloc[-1], run.steps / summary["steps_per_second"]

@@ -1,9 +1,10 @@
 """Pong with the Nature CNN, batch 32 and an update every 4 steps, on the device in use.
 
 `--part=peer` races our Double DQN against Stable-Baselines3's DQN, `steps` shows where a
-step's time goes, and `cover` what the exact cover adds to a Bootstrapped update. Rivals
-take turns, so that a slow spell of the machine falls on both. "Stolen" is the time that a
-virtual machine's host gave to others: above a few percent, the cores were not idle.
+step's time goes, and `cover` what the exact cover adds to a Bootstrapped update. `100k`
+instead times the two Atari-100k configs, on a game with all 18 actions. Rivals take turns,
+so that a slow spell of the machine falls on both. "Stolen" is the time that a virtual
+machine's host gave to others: above a few percent, the cores were not idle.
 """
 
 import contextlib
@@ -11,6 +12,7 @@ import statistics
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -28,7 +30,8 @@ from pe_agents.runtime import devices
 if TYPE_CHECKING:
     from pe_agents.training.trainer import Trainer
 
-PARTS = flags.DEFINE_multi_enum("part", ["peer", "steps", "cover"], ["peer", "steps", "cover"], "")
+_PARTS = ["peer", "steps", "cover", "100k"]
+PARTS = flags.DEFINE_multi_enum("part", _PARTS[:-1], _PARTS, "")
 ROUNDS = flags.DEFINE_integer("rounds", 3, "Turns for each side of the race.", lower_bound=1)
 GIN_PARAMS = flags.DEFINE_multi_string("gin_param", [], "Such as Experiment.jit_compile=False.")
 
@@ -137,10 +140,22 @@ def cover() -> None:
         print(f"{heads} heads: the cover adds {added / plain:.1%} to an update of {plain:.1f} ms")
 
 
+def atari_100k() -> None:
+    bindings = [f"Schedule.warmup_steps = {_WARMUP_STEPS}", "Evaluation.episodes = 1"]
+    ticks = np.full(8, _NUM_ENVS // 2)  # The updates after each step of all copies.
+    with contextlib.ExitStack() as stack:
+        turns = []
+        for name in ("atari_100k", "atari_100k_quick"):
+            wanted = Request.create([f"swarm/{name}.gin"], bindings, env="ALE/Boxing-v5")
+            turns.append(partial(stack.enter_context(warmed_up(wanted)).driver.advance, ticks))
+        times = np.array([[milliseconds(turn) for turn in turns] for _ in range(30)])
+    print(f"atari_100k.gin takes {np.median(times[:, 0] / times[:, 1]):.2f} times as long")
+
+
 def main() -> None:
     registry.load()
     for part in PARTS.value:
-        {"peer": race, "steps": breakdown, "cover": cover}[part]()
+        {"peer": race, "steps": breakdown, "cover": cover, "100k": atari_100k}[part]()
 
 
 if __name__ == "__main__":

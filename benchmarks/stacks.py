@@ -20,7 +20,7 @@ _PARTS = 8  # Of a run. The first two hold its warm-up and its compiling, and ar
 _TASKS = {
     "The paper's bandit agent": (["bandit/pe_pooling.gin"], 320_000),
     "Double DQN on CartPole": (["swarm/gym.gin", "agents/double.gin"], 24_000),
-    "Atari-100k's Swarm": (["swarm/atari_100k.gin"], 3_200),
+    "Atari-100k's quick Swarm": (["swarm/atari_100k_quick.gin"], 3_200),
 }
 
 

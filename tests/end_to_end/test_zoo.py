@@ -34,12 +34,14 @@ def test_the_models_are_listed_with_their_scores_and_are_small():
     entries = dict(entry.split(":", 1) for entry in re.split(r"\n(?=\w)", listing))
     for name, score in PAPER.items():  # Which `test_the_papers_agents_reach_their_scores` measures.
         assert f"{score}" in entries[name]
+    sizes = {}
     for name in zoo.models():
         files = re.findall(r"--gin_file=(\S+)", entries[name])
         made, stored = (gin_text.bound_values(x) for x in (files, [zoo.folders()[name].config]))
         assert made["Experiment.network"] == stored["Experiment.network"]
-        size = sum(path.stat().st_size for path in zoo.folders()[name].path.rglob("*"))
-        assert size < (2e6 if name in ("pong", *ATARI_100K) else 1e6)
+        sizes[name] = sum(path.stat().st_size for path in zoo.folders()[name].path.rglob("*"))
+        assert sizes[name] < (3e6 if name in ("pong", *ATARI_100K) else 1e6)
+    assert sum(sizes.values()) < 15e6
     with pytest.raises(pe_agents.ConfigError, match="did you mean bandit"):
         zoo.load("bandits")
     with pytest.raises(pe_agents.ConfigError, match="did you mean bandit"):
@@ -86,6 +88,13 @@ def test_an_atari_100k_agent_scores_as_its_table_says():
         assert summary["eval_return"] == pytest.approx(table["Swarm", summary["environment"], 0])
     scores = pe_agents.evaluate("road_runner_100k", episodes=4)
     assert scores["agent"]["return"].mean() > 3_000  # Random play has 11.5.
+
+
+def test_the_atari_100k_page_shows_the_scores_beside_it():
+    page, scores = atari_100k.PAGE.read_text("utf-8"), pd.read_csv(atari_100k.SCORES)
+    assert atari_100k.redrawn(page, scores) == page
+    scores.loc[scores["agent"] == "Swarm", "final"] = 12_345
+    assert "| Alien | 12,345.0 |" in atari_100k.redrawn(page, scores)
 
 
 def test_only_runs_under_its_protocol_join_the_atari_100k_scores():

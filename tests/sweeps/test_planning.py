@@ -3,9 +3,11 @@ from pathlib import Path
 import gymnasium
 import pytest
 
+from benchmarks import atari_100k
 from pe_agents import ConfigError, envs  # noqa: F401 - envs registers the games.
 from pe_agents.analysis import published
 from pe_agents.analysis.comparison import atari_references
+from pe_agents.config import gin_text
 from pe_agents.sweeps import planning
 from tests import helpers
 
@@ -27,10 +29,19 @@ def test_the_thesis_sweep():
 
 def test_the_atari_100k_sweep_has_the_published_games_and_their_budget():
     jobs = planning.plan(["sweeps/atari_100k.gin"], [], Path("root"))
-    size = "3 agent(s) × 26 environment(s) × 1 seed(s) = 78 run(s), 7,800,000 environment"
+    size = "2 agent(s) × 26 environment(s) × 1 seed(s) = 52 run(s), 5,200,000 environment"
     assert planning.describe(jobs).splitlines()[-1].startswith(size)
     scores = published.read(helpers.ROOT / "docs/results/atari_100k_published.csv")
     assert len(scores.as_runs(list({job.request.env for job in jobs}))) == scores.table.size
+
+
+def test_the_atari_100k_sweeps_share_out_the_games_of_the_thesis():
+    def games(name):
+        return set(gin_text.bound_values([f"sweeps/{name}.gin"])["Sweep.envs"])
+
+    tuning = {f"ALE/{game}-v5" for game in atari_100k.TUNING_GAMES}
+    assert games("atari_100k_double") == games("atari_100k") - tuning
+    assert games("atari_100k_others") == games("thesis") - games("atari_100k")
 
 
 @pytest.mark.parametrize(
@@ -51,6 +62,8 @@ def test_the_figures_sweeps(names, runs, steps):
 @pytest.mark.parametrize(
     ("name", "runs"),
     [
+        ("atari_100k_double", 40),
+        ("atari_100k_others", 23),
         ("atari_100k_tuning", 20),
         ("bandit_ablation", 12),
         ("bsuite_deep_sea", 21),
