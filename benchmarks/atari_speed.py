@@ -11,7 +11,7 @@ import contextlib
 import statistics
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -30,8 +30,8 @@ from pe_agents.runtime import devices
 if TYPE_CHECKING:
     from pe_agents.training.trainer import Trainer
 
-_PARTS = ["peer", "steps", "cover", "100k"]
-PARTS = flags.DEFINE_multi_enum("part", _PARTS[:-1], _PARTS, "")
+_USUAL_PARTS = ["peer", "steps", "cover"]
+PARTS = flags.DEFINE_multi_enum("part", _USUAL_PARTS, [*_USUAL_PARTS, "100k"], "")
 ROUNDS = flags.DEFINE_integer("rounds", 3, "Turns for each side of the race.", lower_bound=1)
 GIN_PARAMS = flags.DEFINE_multi_string("gin_param", [], "Such as Experiment.jit_compile=False.")
 
@@ -97,6 +97,11 @@ def milliseconds(call: Callable[[], object], times: int = 1) -> float:
     return 1000 * (time.perf_counter() - start) / times
 
 
+def in_turns(calls: Sequence[Callable[[], object]], rounds: int) -> np.ndarray:
+    """The milliseconds of each, as `[calls, rounds]`."""
+    return np.array([[milliseconds(call) for call in calls] for _ in range(rounds)]).T
+
+
 def one_update(trainer: "Trainer") -> Callable[[], float]:
     """On a fixed batch. Reading the loss waits for the device."""
     learn, batch = dqn(trainer).learn, dqn(trainer).replay.sample()
@@ -135,21 +140,23 @@ def cover() -> None:
                 target = dqn(trainer).collect_policy.target_network
                 target.set_weights(target.copy().get_weights())
                 updates.append(one_update(trainer))
-        times = np.array([[milliseconds(update) for update in updates] for _ in range(100)])
-        plain, added = np.median(times[:, 0]), np.median(times[:, 1] - times[:, 0])
+        bootstrapped, swarm = in_turns(updates, rounds=100)
+        plain, added = np.median(bootstrapped), np.median(swarm - bootstrapped)
         print(f"{heads} heads: the cover adds {added / plain:.1%} to an update of {plain:.1f} ms")
 
 
 def atari_100k() -> None:
     bindings = [f"Schedule.warmup_steps = {_WARMUP_STEPS}", "Evaluation.episodes = 1"]
-    ticks = np.full(8, _NUM_ENVS // 2)  # The updates after each step of all copies.
+    steps = _WARMUP_STEPS + _NUM_ENVS * np.arange(9)
     with contextlib.ExitStack() as stack:
         turns = []
         for name in ("atari_100k", "atari_100k_quick"):
             wanted = Request.create([f"swarm/{name}.gin"], bindings, env="ALE/Boxing-v5")
-            turns.append(partial(stack.enter_context(warmed_up(wanted)).driver.advance, ticks))
-        times = np.array([[milliseconds(turn) for turn in turns] for _ in range(30)])
-    print(f"atari_100k.gin takes {np.median(times[:, 0] / times[:, 1]):.2f} times as long")
+            trainer = stack.enter_context(warmed_up(wanted))
+            updates = trainer.agent.schedule.updates_between(steps)
+            turns.append(partial(trainer.driver.advance, updates))
+        full, quick = in_turns(turns, rounds=30)
+    print(f"atari_100k.gin takes {np.median(full / quick):.2f} times as long")
 
 
 def main() -> None:

@@ -11,6 +11,11 @@ from networks.keras_2 import keras
 NetworkFactory = Callable[[Any, int, int], keras.Model]
 
 
+def outputs_of(network: keras.Model) -> dict[str, tf.Tensor]:
+    """By name. A network that names none gives Q-values."""
+    return network.output if isinstance(network.output, dict) else {"q_values": network.output}
+
+
 def with_priors(factory: NetworkFactory, scale: float) -> NetworkFactory:
     """Adds `scale` times a second network, which is never trained (Osband et al. 2018).
 

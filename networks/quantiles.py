@@ -4,7 +4,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from networks.ensembles import NetworkFactory
+from networks.ensembles import NetworkFactory, outputs_of
 from networks.keras_2 import keras
 
 
@@ -21,7 +21,7 @@ def quantile_network(
     `multi_head_network.quantiles` is cheaper, since there a head's quantiles share its layers.
     """
     rows = network(observation_spec, num_actions, num_heads * quantiles)
-    outputs = rows.output if isinstance(rows.output, dict) else {"q_values": rows.output}
+    outputs = outputs_of(rows)
     if "q_values" not in outputs:
         raise ValueError(f"quantile_network needs a network of plain values, not {list(outputs)}")
     return keras.Model(rows.input, {"quantiles": outputs["q_values"]})

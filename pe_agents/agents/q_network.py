@@ -10,7 +10,7 @@ from tf_agents.networks import network
 from tf_agents.typing import types
 
 from networks import keras, keras_2
-from networks.ensembles import NetworkFactory
+from networks.ensembles import NetworkFactory, outputs_of
 from networks.histograms import with_values
 from networks.masking import MaskActions
 from networks.quantiles import by_head
@@ -62,7 +62,7 @@ class QNetwork(network.Network):
             built = build(seen, num_actions, self.num_heads)
         keras_2.refuse_keras_3(built)
         require_fixed_options(built, self.joint.layout)
-        outputs = built.output if isinstance(built.output, dict) else {"q_values": built.output}
+        outputs = outputs_of(built)
         if "quantiles" in outputs:
             outputs = outputs | by_head(outputs["quantiles"], self.num_heads)
         elif "bin_logits" in outputs:
