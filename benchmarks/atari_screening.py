@@ -1,4 +1,4 @@
-"""What each ingredient adds to `swarm/atari_100k_quick.gin`, on four of its tuning games.
+"""What each ingredient adds to `swarm/atari_100k.gin`, on four of its tuning games.
 
 Every run has the base, and on average half of the other ingredients. A regression tells their
 effects apart, so each rests on all the runs, where one change at a time would give it a few.
@@ -7,7 +7,6 @@ Each finished run is added to `--scores`, and is not repeated. So the command re
 copies of it can share the work by `--run`. Give each one core, with `taskset`.
 """
 
-import importlib
 import tempfile
 from pathlib import Path
 
@@ -20,42 +19,45 @@ import pe_agents
 from benchmarks.atari_100k import human_normalised
 from benchmarks.scores import Scores
 from launch import cli
-from pe_agents import registry
 from pe_agents.analysis import runs, tables
 
 GAMES = ["ALE/Boxing-v5", "ALE/DemonAttack-v5", "ALE/Assault-v5", "ALE/UpNDown-v5"]
-_FIRST_SEED = 110
+_FIRST_SEED = 120
 _FLOOR = 0.5  # Added to a human-normalised score, which may be 0, before its logarithm is taken.
 _BASE = "base"
 INGREDIENTS = {
-    _BASE: [
-        "ensemble_dqn.annealing = @Annealing",
-        "SampledBackup.n_step = 3",
-        "SampledBackup.gamma = 0.997",
-        "ensemble_dqn.moving_average = True",
-        "Schedule.target_period_steps = 400",
-        "Adam.weight_decay = 0.1",
-        "Experiment.prioritization = @Prioritization",
-        "Prioritization.priority_exponent = 0.5",
-        "CosineDecay.initial_learning_rate = 1e-3",
-        "multi_head_network.bins = 40",
-        "Evaluation.episodes = 32",
+    _BASE: ["Evaluation.episodes = 32"],
+    "muon": [
+        "Experiment.optimizer = @Muon",
+        "Muon.learning_rate = @CosineDecay()",
+        "Muon.epsilon = 1.5e-4",
+        "Muon.weight_decay = 0.1",
+        "Muon.kernel_step = 0.4",
+        "Muon.beta_1 = 0.95",
     ],
+    "batch": [
+        "Schedule.batch_size = 64",
+        "Schedule.update_every_steps = 4",
+        "Muon.kernel_step = 0.6",
+        "Muon.beta_1 = 0.9",
+    ],
+    "gamma": ["SampledBackup.gamma = 0.99"],
+    "five": ["SampledBackup.n_step = 5"],
+    "unbroken": ["ensemble_dqn.resets = 0"],
     "wide": ["cnn_torso.convolutions = [(32, 4, 4), (64, 4, 2), (64, 3, 1)]"],
-    "finer": ["cnn_torso.pools = [1, 1, 2]"],
-    "prediction": [
-        "Experiment.network = @with_predictor",
-        "with_predictor.network = @multi_head_network",
-        "Experiment.backup = @SelfPredictiveBackup",
+    "pixels": [
+        "Atari.screen_size = 80",
+        "cnn_torso.convolutions = [(32, 5, 5), (48, 4, 2), (64, 3, 1)]",
     ],
-    "reset": ["ensemble_dqn.resets = 1"],
 }
-# Every combination once. The runs take the games in turn, and each game has each ingredient twice.
+# The runs take the games in turn.
 DESIGN = [
-    *("wide+finer+reset", "wide+finer", "wide+finer+prediction", "wide+finer+prediction+reset"),
-    *("wide+prediction+reset", "wide+prediction", "wide", "wide+reset"),
-    *("finer+prediction", "finer+prediction+reset", "finer+reset", "finer"),
-    *("", "reset", "prediction+reset", "prediction"),
+    *["muon"] * 4,
+    *["muon+batch+gamma"] * 4,
+    *("muon+batch+gamma+unbroken+wide", "muon+batch+gamma+unbroken+pixels"),
+    *("muon+batch+unbroken+five+wide", "muon+batch+gamma+unbroken+five+pixels"),
+    *("muon+batch+five+pixels", "muon+batch+gamma+five+wide"),
+    *("muon+batch+gamma+pixels", "muon+batch+wide"),
 ]
 
 SCORES = flags.DEFINE_string("scores", "runs/atari_screening.csv", "A row for each finished run.")
@@ -65,12 +67,10 @@ TRAIN = flags.DEFINE_bool("train", True, "Without it, only the effects of `--sco
 
 def train(game: str, ingredients: str, seed: int) -> tuple[float, float]:
     """The score, and the seconds of training."""
-    registry.load()
-    importlib.import_module("benchmarks.atari_candidates")
     bindings = [binding for name in ingredients.split("+") for binding in INGREDIENTS[name]]
     with tempfile.TemporaryDirectory() as folder:
         summary = pe_agents.train(
-            "swarm/atari_100k_quick.gin", bindings, env=game, seed=seed, root_dir=folder, quiet=True
+            "swarm/atari_100k.gin", bindings, env=game, seed=seed, root_dir=folder, quiet=True
         )
         (run,), _ = runs.load([Path(folder)], "eval_return")
     return run.curve.iloc[-1], run.steps / summary["steps_per_second"]

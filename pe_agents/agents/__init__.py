@@ -4,6 +4,7 @@ from pe_agents.agents.algorithm import Algorithm, Setup
 from pe_agents.agents.backups import Losses, SampledBackup
 from pe_agents.agents.dqn import ensemble_dqn
 from pe_agents.agents.ensemble import EnsembleAgent, Rules
+from pe_agents.agents.muon import Muon
 from pe_agents.agents.policies import (
     EpsilonGreedyPolicy,
     EvaluationPolicy,
@@ -24,6 +25,7 @@ __all__ = [
     "Exploration",
     "ExportablePolicy",
     "Losses",
+    "Muon",
     "QLambdaAgent",
     "QNetwork",
     "Rules",
