@@ -23,6 +23,8 @@ from pe_agents.training import checkpoints
 from pe_agents.training.tensorboard import TensorBoard
 from pe_agents.training.trainer import Trainer
 
+_UNANNOUNCED_SECONDS = 5  # Of an evaluation. Most are shorter, and would only fill a log file.
+
 
 class Loop:
     """Takes a run from its latest checkpoint to its last step.
@@ -58,19 +60,21 @@ class Loop:
         if not self._log_sizes:
             self._tensorboard.add_config(config)
         self._started = time.monotonic() - progress.seconds
-        self._saved = time.monotonic()
+        self._saved, self._saved_steps = time.monotonic(), progress.env_steps
         if progress.env_steps and not has_logs:  # The last checkpoint describes the old ones.
             self._checkpoint()
         with contextlib.closing(self._tensorboard), self._progress_bar() as self._bar:
+
+            def between_chunks() -> None:
+                check_signals()
+                self._checkpoint_if_due()
+
             try:
-                self._report_if_due(check_signals)
+                self._report_if_due(between_chunks)
                 while not self._is_done():
-                    check_signals()
+                    between_chunks()
                     self._advance()
-                    self._report_if_due(check_signals)
-                    timer = time.monotonic() - self._saved
-                    if timer >= trainer.checkpoints.every_seconds and not self._is_done():
-                        self._checkpoint()
+                    self._report_if_due(between_chunks)
             except Interrupted as stop:
                 self._checkpoint()
                 message = f"{stop} at step {progress.env_steps:,}; the same command resumes"
@@ -110,7 +114,7 @@ class Loop:
 
         start = time.perf_counter()
         chunk = trainer.driver.advance(updates)
-        self._show_waiting(not len(chunk.ended))
+        self._show_status("" if len(chunk.ended) else "Waiting for actors")
         updates = updates[: len(chunk.ended)]
         if is_warm and self._has_updated:  # The first update's time is mostly compilation.
             progress.record_speed(chunk.ended.size, time.perf_counter() - start)
@@ -122,11 +126,11 @@ class Loop:
         self._logs.add_episodes(episodes)
         self._bar.update(min(progress.env_steps, self._bar.total) - self._bar.n)
 
-    def _show_waiting(self, is_waiting: bool) -> None:
-        if not self._bar.disable and is_waiting != bool(self._bar.desc):
-            self._bar.set_description_str("Waiting for actors" * is_waiting)
+    def _show_status(self, status: str) -> None:
+        if not self._bar.disable and status != self._bar.desc:
+            self._bar.set_description_str(status)
 
-    def _report_if_due(self, check_signals: Callable[[], None]) -> None:
+    def _report_if_due(self, between_chunks: Callable[[], None]) -> None:
         trainer, progress = self._trainer, self.progress
         if progress.last_row_steps == progress.env_steps:
             return
@@ -135,7 +139,7 @@ class Loop:
         is_evaluated = is_due or self._is_done()
         if not is_evaluated and not progress.has_crossed(trainer.logging.every_steps):
             return
-        scores = self._evaluate(check_signals) if is_evaluated else {}
+        scores = self._evaluate(between_chunks) if is_evaluated else {}
         progress.seconds = time.monotonic() - self._started
         row = {**progress.take_row(), **self._schedules(), **scores}
         if self._is_told_to_stop(row) and not self._is_done():
@@ -153,9 +157,16 @@ class Loop:
         rate = {"learning_rate": self._trainer.agent.learning_rate()}
         return {**rate, **self._trainer.algorithm.schedules()}
 
-    def _evaluate(self, check_signals: Callable[[], None]) -> dict[str, float]:
-        trainer, progress = self._trainer, self.progress
-        episodes = trainer.evaluator(check_signals)
+    def _evaluate(self, between_chunks: Callable[[], None]) -> dict[str, float]:
+        trainer, progress, start = self._trainer, self.progress, time.monotonic()
+
+        def meanwhile() -> None:
+            between_chunks()
+            if time.monotonic() - start >= _UNANNOUNCED_SECONDS:
+                self._show_status("Evaluating")
+
+        episodes = trainer.evaluator(meanwhile)
+        self._show_status("")
         progress.evaluation = {f"eval_{name}": float(x.mean()) for name, x in episodes.items()}
         progress.only_action = trainer.only_action()
         score = signed(progress.evaluation, trainer.agent.evaluation.best_by)
@@ -174,11 +185,16 @@ class Loop:
             raise RunError(f"a callback fails with {one_line(error)}") from error
         return any(map(is_true, answers))
 
+    def _checkpoint_if_due(self) -> None:
+        is_late = time.monotonic() - self._saved >= self._trainer.checkpoints.every_seconds
+        if is_late and self.progress.env_steps > self._saved_steps:
+            self._checkpoint()
+
     def _checkpoint(self) -> None:
         self.progress.seconds = time.monotonic() - self._started
         checkpoints.save(self._folder, self._trainer, self.progress, self._logs)
         self._write_summary(finished=False)
-        self._saved = time.monotonic()
+        self._saved, self._saved_steps = time.monotonic(), self.progress.env_steps
 
     def _write_summary(self, finished: bool) -> None:
         progress = self.progress

@@ -9,6 +9,7 @@ from pe_agents.envs import Goal
 from pe_agents.errors import RunError
 
 _HUGE_LOSS = 1e9
+_MANY_TARGETS = 0.05
 
 
 @dataclasses.dataclass
@@ -28,6 +29,7 @@ class Progress:
     evaluation: dict[str, float] = dataclasses.field(default_factory=dict)
     only_action: int | list | None = None  # If the last evaluation played no other.
     peak_loss: float = 0.0  # Of the rows so far.
+    targets_beyond_bins: float = 0.0  # Their share, in the last row that had updates.
     # Since the last row: each column's [numerator, denominator].
     ratios: dict[str, list[float]] = dataclasses.field(default_factory=dict)
 
@@ -65,6 +67,7 @@ class Progress:
         means = {name: total / count for name, (total, count) in self.ratios.items() if count}
         self.ratios = {}
         self.peak_loss = max(self.peak_loss, means.get("loss", 0))
+        self.targets_beyond_bins = means.get("targets_beyond_bins", self.targets_beyond_bins)
         self.last_row_steps = self.env_steps
         counters = ("env_steps", "updates", "episodes", "seconds")
         return {name: getattr(self, name) for name in counters} | means
@@ -78,6 +81,11 @@ class Progress:
             found.append(
                 f"the loss reached {self.peak_loss:.2g}, so the values have diverged or the "
                 "rewards are too large to learn from"
+            )
+        if self.targets_beyond_bins >= _MANY_TARGETS:
+            found.append(
+                f"{self.targets_beyond_bins:.0%} of the last targets were too large for the "
+                "histograms, which need more bins"
             )
         if self.only_action is not None:
             found.append(f"the policy played action {self.only_action} in every evaluated state")

@@ -77,6 +77,13 @@ def test_a_network_with_histograms_is_saved_by_keras(tmp_path):
     assert np.array_equal(again(inputs)["bin_logits"], model(inputs)["bin_logits"])
 
 
+@pytest.mark.parametrize(("bins", "warns"), [(2, True), (40, False)])
+def test_a_run_says_if_its_values_outgrow_the_bins(tmp_path, bins, warns):
+    bindings = [f"multi_head_network.bins = {bins}", "Experiment.standardize = False"]
+    symptoms = helpers.tiny(tmp_path, *bindings)["symptoms"]
+    assert any("need more bins" in symptom for symptom in symptoms) == warns
+
+
 def test_a_masked_run_resumes_and_every_export_agrees(tmp_path):
     bindings = ["multi_head_network.bins = 40", "multi_head_network.dueling = True"]
     for steps in (16, 24):

@@ -80,10 +80,10 @@ def test_each_file_in_turn(sound, tmp_path, capsys):
 
 
 def test_a_truncated_checkpoint_gives_way_to_the_one_before(sound, run, capsys):
-    (run / "checkpoints/000003/model.data-00000-of-00001").write_bytes(b"cut")
+    (run / "checkpoints/000004/model.data-00000-of-00001").write_bytes(b"cut")
     assert train(run, 32)["finished"]
-    assert "is damaged, so the run goes back to checkpoint 000002" in capsys.readouterr().out
-    assert (run / "checkpoints/000003.damaged").is_dir()
+    assert "is damaged, so the run goes back to checkpoint 000003" in capsys.readouterr().out
+    assert (run / "checkpoints/000004.damaged").is_dir()
     assert helpers.scalars(run)["train/epsilon"] == [0, 8, 16, 24, 32]
 
 
@@ -105,7 +105,8 @@ def test_a_log_saved_by_a_spreadsheet_is_reported_but_never_added_to(run, tmp_pa
     assert (run / "metrics.csv").read_bytes() == before
 
 
-def test_a_lost_export_is_written_again(sound, run):
+def test_a_lost_export_is_written_again(sound, run, tmp_path):
+    train(shorter := tmp_path / "shorter", 16)
     (run / "policy/saved_model.pb").write_bytes(b"")
     train(run)
     assert helpers.serve(run / "policy", observation=np.float32([[1]]))["action"].shape == (1,)
@@ -115,7 +116,7 @@ def test_a_lost_export_is_written_again(sound, run):
     )
     shutil.rmtree(run / "policy")
     shutil.rmtree(run / "checkpoints")
-    shutil.copytree(sound / "checkpoints/000002", run / "checkpoints/000002")
+    shutil.copytree(shorter / "checkpoints", run / "checkpoints")
     with pytest.raises(
         pe_agents.ConfigError, match="policy is missing, and its checkpoint is gone"
     ):
@@ -162,4 +163,4 @@ def test_a_passing_fault_of_the_environment_costs_no_checkpoint(run, monkeypatch
     monkeypatch.setattr(toy_envs.Counter, "reset", reset)
     with pytest.raises(pe_agents.RunError, match="ConnectionError"):
         train(run, 32)
-    assert [path.name for path in RunFolder(run).complete_checkpoints()] == ["000002", "000003"]
+    assert [path.name for path in RunFolder(run).complete_checkpoints()] == ["000003", "000004"]

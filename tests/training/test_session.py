@@ -55,6 +55,18 @@ def test_skipping_the_first_evaluation_changes_no_later_one(finished, tmp_path):
     assert scores == ["", *usual[1:]]
 
 
+def test_a_run_that_is_killed_in_its_last_evaluation_loses_no_training(finished, copy):
+    before, after = sorted((copy / "checkpoints").iterdir())
+    progress = json.loads((before / "progress.json").read_text())["progress"]
+    assert (progress["env_steps"], progress["last_row_steps"]) == (400, 300)
+    summary = json.loads((copy / "summary.json").read_text())
+    (copy / "summary.json").write_text(json.dumps(summary | {"finished": False}))
+    shutil.rmtree(after)
+    assert train(copy)["eval_return"] == summary["eval_return"]
+    assert helpers.weights(copy) == helpers.weights(finished)
+    assert len(helpers.rows(copy)) == len(helpers.rows(finished))
+
+
 def test_the_run_folder(finished):
     summary = json.loads((finished / "summary.json").read_text())
     expected = {"format_version": 3, "seed": 0, "env_steps": 400, "updates": 400, "finished": True}
@@ -64,8 +76,8 @@ def test_the_run_folder(finished):
     assert summary["versions"]["tensorflow"] == tf.__version__
     assert "Schedule.batch_size = 8" in (finished / "config.gin").read_text()
     assert sorted(path.name for path in (finished / "checkpoints").iterdir()) == [
-        "000003",
         "000004",
+        "000005",
     ]
 
     rows, episodes = helpers.rows(finished), helpers.rows(finished, "episodes.csv")
