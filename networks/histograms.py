@@ -11,7 +11,7 @@ from networks.base import serializable
 from networks.keras_2 import keras
 
 _BIN_WIDTH = 0.22
-_FIRST_SLOPE = 1.5  # Of the logits, away from 0. Far bins would make a new network's values noisy.
+_PRIOR_SLOPE = 1.5  # Logits fall away from 0, or far bins would make a new network's values noisy.
 
 
 def centres(bins: int) -> np.ndarray:
@@ -35,7 +35,7 @@ class HistogramValues(keras.layers.Layer):
 
     def call(self, inputs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         symlogs = centres(inputs.shape[-1])
-        logits = tf.nn.bias_add(inputs, -_FIRST_SLOPE * np.abs(symlogs))
+        logits = tf.nn.bias_add(inputs, -_PRIOR_SLOPE * np.abs(symlogs))
         mean = tf.tensordot(tf.nn.softmax(logits), symlogs, axes=1)
         return logits, tf.exp(tf.nn.relu(mean)) - tf.exp(tf.nn.relu(-mean))
 

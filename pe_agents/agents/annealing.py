@@ -10,7 +10,7 @@ from pe_agents import limits
 from pe_agents.annotations import Range, checked
 from pe_agents.replay.interface import Horizon
 
-_LEAST_LEAK = 1e-4  # A geometric path never reaches γ = 1.
+_LEAST_GAP = 1e-4  # Between γ and 1, which a geometric path never reaches.
 
 
 @gin.configurable(module="pe_agents")
@@ -28,14 +28,16 @@ class Annealing:
     """
 
     n_step: Annotated[int, Range(1, limits.N_STEP)] = 10
-    gamma: Annotated[float, Range(0, 1 - _LEAST_LEAK)] = 0.97
+    gamma: Annotated[float, Range(0, 1 - _LEAST_GAP)] = 0.97
     share: Annotated[float, Range(1e-9, 1)] = 0.25
 
     def horizon(self, final: Horizon, progress: tf.Tensor) -> Horizon:
         """`progress` goes from 0 to 1 over the run, or between two resets."""
-        way = tf.minimum(progress / self.share, 1)
-        n_step = self.n_step * (final.n_step / self.n_step) ** way
-        leak = (1 - self.gamma) * (max(1 - final.gamma, _LEAST_LEAK) / (1 - self.gamma)) ** way
-        return Horizon(
-            tf.cast(tf.round(n_step), tf.int64), tf.where(way < 1, 1 - leak, final.gamma)
-        )
+        done = tf.minimum(progress / self.share, 1)
+
+        def between(first: float, last: float) -> tf.Tensor:
+            return first * (last / first) ** done
+
+        n_step = tf.cast(tf.round(between(self.n_step, final.n_step)), tf.int64)
+        gamma = 1 - between(1 - self.gamma, max(1 - final.gamma, _LEAST_GAP))
+        return Horizon(n_step, tf.where(done < 1, gamma, final.gamma))

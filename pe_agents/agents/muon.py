@@ -2,13 +2,13 @@
 
 import inspect
 import math
-from typing import Any
+from typing import Annotated, Any
 
 import gin
 import tensorflow as tf
 
 from networks import keras
-from pe_agents.annotations import Amount, Share, checked
+from pe_agents.annotations import Amount, Positive, Range, checked
 
 _BLOCK = 64  # Units that are made orthogonal together. The cost grows with it.
 _ITERATIONS = 5
@@ -19,7 +19,7 @@ _POLYNOMIAL = 3.4445, -4.7750, 2.0315  # Jordan et al.'s, which trades precision
 @checked
 class Muon(keras.optimizers.Adam):
     """Adam, but the kernels of `Dense` and `Conv2D` layers step by their orthogonalised momentum
-    (Jordan et al. 2024). Screens look alike, so a few directions would take most of each step.
+    (Jordan et al. 2024). Where inputs look alike, a few directions would take most of a step.
 
     Args:
         kernel_step: The root mean square of such a step, as a share of the learning rate.
@@ -27,9 +27,9 @@ class Muon(keras.optimizers.Adam):
 
     def __init__(
         self,
-        learning_rate: Any = 1e-3,
-        kernel_step: Amount = 0.6,
-        beta_1: Share = 0.9,
+        learning_rate: Amount | keras.optimizers.schedules.LearningRateSchedule = 1e-3,
+        kernel_step: Positive = 0.6,
+        beta_1: Annotated[float, Range(0, 0.9999)] = 0.9,
         epsilon: Amount = 1e-7,
         weight_decay: Amount | None = None,
     ) -> None:
@@ -47,8 +47,9 @@ class Muon(keras.optimizers.Adam):
             super().update_step(gradient, variable)
             return
         momentum = self._momentums[self._index_dict[self._var_key(variable)]]
-        ahead = gradient + self.beta_1 * momentum.assign(gradient + self.beta_1 * momentum)
-        matrix = tf.reshape(ahead, [-1, variable.shape[-1]])
+        momentum = momentum.assign(gradient + self.beta_1 * momentum)
+        nesterov = gradient + self.beta_1 * momentum
+        matrix = tf.reshape(nesterov, [-1, variable.shape[-1]])
         size = self.kernel_step * self.learning_rate
         blocks = [
             orthogonalized(matrix[:, start : start + _BLOCK], size)

@@ -69,9 +69,12 @@ def test_its_config_rebuilds_it():
     assert (rebuilt.learning_rate, rebuilt.kernel_step, rebuilt.weight_decay) == (0.5, 0.25, 0.125)
 
 
-def test_a_negative_step_is_refused():
-    with pytest.raises(ConfigError, match="kernel_step"):
-        Muon(kernel_step=-1)
+@pytest.mark.parametrize(
+    ("name", "value"), [("kernel_step", 0), ("beta_1", 1), ("learning_rate", "1e-3")]
+)
+def test_a_setting_that_cannot_learn_is_refused(name, value):
+    with pytest.raises(ConfigError, match=name):
+        Muon(**{name: value})
 
 
 @pytest.mark.usefixtures("shared_programs")
