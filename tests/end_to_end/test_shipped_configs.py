@@ -38,7 +38,7 @@ RUNS = [
     (["swarm/atari.gin", "agents/double.gin"], SMALL_ATARI, FRAMES, (2, 1, 4)),
     (["swarm/atari.gin", "agents/swarm.gin"], SMALL_ATARI, FRAMES, (2, 5, 4)),
     (["swarm/atari_cpu.gin", "agents/bootstrapped.gin"], SMALL_RING, FRAMES, (2, 5, 6)),
-    (["swarm/atari_100k.gin"], SMALL_RING, np.zeros([2, 64, 64, 4], np.uint8), (2, 5, 6)),
+    (["swarm/atari_100k.gin"], SMALL_RING, np.zeros([2, 80, 80, 4], np.uint8), (2, 5, 6)),
     (["swarm/atari_cpu.gin", "agents/voting.gin"], SMALL_RING, FRAMES, (2, 5, 6)),
     (["default.gin"], [*SMALL_GYM, "Experiment.environment = 'CartPole-v1'"], VECTOR, (2, 1, 2)),
     (["swarm/gym.gin", "agents/prioritized.gin"], SMALL_GYM, VECTOR, (2, 5, 2)),

@@ -63,6 +63,7 @@ def test_the_figures_sweeps(names, runs, steps):
     ("name", "runs"),
     [
         ("atari_100k_double", 40),
+        ("atari_100k_muon", 8),
         ("atari_100k_others", 23),
         ("atari_100k_tuning", 20),
         ("bandit_ablation", 12),
