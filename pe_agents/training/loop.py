@@ -214,7 +214,7 @@ class Loop:
                 "seconds": progress.seconds,
                 "steps_per_second": progress.steps_per_second,
                 "best_step": self._trainer.best.step,
-                "symptoms": progress.symptoms() if progress.env_steps else [],
+                "symptoms": progress.symptoms() if finished else [],
                 "eval_return": None,
                 **progress.evaluation,
                 "cut_episodes": round(cut_share * self._trainer.agent.evaluation.episodes),

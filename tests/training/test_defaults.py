@@ -1,5 +1,7 @@
 """What a run chooses unasked, keeps when it resumes, and says of itself at its end."""
 
+import json
+import math
 import shlex
 import shutil
 
@@ -11,7 +13,7 @@ import pe_agents
 from pe_agents.config.request import Request
 from pe_agents.replay import reverb_replay
 from pe_agents.runtime import devices
-from pe_agents.training import session
+from pe_agents.training import loop, session
 from tests import helpers
 
 
@@ -76,6 +78,20 @@ def test_a_callback_may_stop_a_run_with_a_tensor(tmp_path):
     summary = helpers.tiny(tmp_path, steps=40, callbacks=callbacks)
     assert (summary["ended_by"], summary["env_steps"]) == ("callback", 8)
     assert "before its first update" in summary["symptoms"][0]
+
+
+def test_a_run_that_can_go_on_has_no_symptoms_yet(tmp_path):
+    with pytest.raises(pe_agents.RunError, match="ZeroDivisionError"):
+        helpers.tiny(tmp_path, steps=40, callbacks=[lambda row: 1 / (row["env_steps"] - 8)])
+    summary = json.loads((tmp_path / "summary.json").read_text())
+    assert (summary["env_steps"], summary["updates"], summary["symptoms"]) == (8, 0, [])
+
+
+@pytest.mark.parametrize(("patience", "says_so"), [(0, True), (math.inf, False)])
+def test_a_long_evaluation_is_announced(tmp_path, capsys, monkeypatch, patience, says_so):
+    monkeypatch.setattr(loop, "_UNANNOUNCED_SECONDS", patience)
+    helpers.tiny(tmp_path)
+    assert ("Evaluating" in capsys.readouterr().err) == says_so
 
 
 def test_where_a_shipped_file_has_changed_the_refusal_gives_the_command_that_resumes(tmp_path):
