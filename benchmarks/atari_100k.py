@@ -26,8 +26,9 @@ PAGE, SCORES = RESULTS / "atari_100k.md", RESULTS / "atari_100k.csv"
 TUNING_GAMES = ["Assault", "Boxing", "DemonAttack", "Freeway", "Pong", "UpNDown"]
 _HELD_OUT = "20 held out"
 _PAIRS = [
-    ("Swarm, Adam", "Swarm, quick"),
-    ("Swarm, Adam", "SPR (published)"),
+    ("Swarm", "SPR (published)"),
+    ("Swarm", "Swarm, Adam"),
+    ("Swarm", "Swarm, quick"),
     ("Swarm, quick", "Double, quick"),
 ]
 _KEY = ["agent", "environment", "seed"]
