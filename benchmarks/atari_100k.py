@@ -29,7 +29,7 @@ _PAIRS = [
     ("Swarm", "SPR (published)"),
     ("Swarm", "Swarm, Adam"),
     ("Swarm", "Swarm, quick"),
-    ("Swarm, quick", "Double, quick"),
+    ("Swarm", "Double"),
 ]
 _KEY = ["agent", "environment", "seed"]
 _PROTOCOL = {

@@ -62,7 +62,7 @@ def test_the_figures_sweeps(names, runs, steps):
 @pytest.mark.parametrize(
     ("name", "runs"),
     [
-        ("atari_100k_double", 40),
+        ("atari_100k_double", 20),
         ("atari_100k_muon", 8),
         ("atari_100k_others", 23),
         ("atari_100k_tuning", 20),
