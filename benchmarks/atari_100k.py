@@ -3,7 +3,7 @@
 python -m benchmarks.atari_100k [RUNS...]
 
 The finished runs below RUNS first join those scores, and replace any of the same seed. They must
-follow the protocol.
+follow the protocol. A seed shows on the page once it has played every held-out game.
 """
 
 import re
@@ -100,6 +100,16 @@ def game_sets(scores: pd.DataFrame) -> dict[str, pd.DataFrame]:
     return {name: games.dropna(axis=1) for name, games in sets.items() if len(games)}
 
 
+def held_out_scores(ours: pd.DataFrame) -> pd.DataFrame:
+    return game_sets(_by_game(human_normalised(raw_scores(ours))))[_HELD_OUT]
+
+
+def whole_seeds(ours: pd.DataFrame) -> pd.DataFrame:
+    """The runs of the seeds that have played every held-out game, so that none is picked."""
+    names = ours["agent"] + ", seed " + ours["seed"].astype(str)
+    return ours[names.isin(held_out_scores(ours.assign(agent=names)).columns)]
+
+
 def aggregated(scores: pd.DataFrame, measure: Callable[[pd.Series], str]) -> pd.DataFrame:
     columns = {name: games.apply(measure) for name, games in game_sets(scores).items()}
     return pd.DataFrame(columns, scores.columns).dropna(how="all").fillna("")
@@ -133,7 +143,7 @@ def page_tables(ours: pd.DataFrame) -> dict[str, pd.DataFrame]:
     """By their first cell, which finds each on the page."""
     raw = raw_scores(ours)
     scores = _by_game(human_normalised(raw))
-    leads = [paired(game_sets(scores)[_HELD_OUT], *pair) for pair in _PAIRS]
+    leads = [paired(held_out_scores(ours), *pair) for pair in _PAIRS]
     minutes = ours.groupby("agent")["minutes"].agg(Least="min", Median="median", Most="max")
     return {
         "Interquartile mean": aggregated(scores, _interquartile_mean),
@@ -146,15 +156,14 @@ def page_tables(ours: pd.DataFrame) -> dict[str, pd.DataFrame]:
 
 
 def redrawn(page: str, ours: pd.DataFrame) -> str:
-    for title, table in page_tables(ours).items():
+    for title, table in page_tables(whole_seeds(ours)).items():
         before, after = re.split(rf"(?m)^\| {title} \|.*(?:\n\|.*)+", page)
         page = before + tables.markdown(table.rename_axis(title)) + after
     return page
 
 
 def plot(ours: pd.DataFrame) -> None:
-    scores = _by_game(human_normalised(raw_scores(ours)))
-    drawn = game_sets(scores)[_HELD_OUT].drop(columns="BBF (published)")
+    drawn = held_out_scores(whole_seeds(ours)).drop(columns="BBF (published)")
     strata = {agent: list(drawn[[agent]].to_numpy()) for agent in drawn}
     points = comparison.performance_profiles(strata)
     profiles = pd.DataFrame(points, columns=["agent", "score", "share"])

@@ -97,6 +97,13 @@ def test_the_atari_100k_page_shows_the_scores_beside_it():
     assert "| Alien | 12,345.0 |" in atari_100k.redrawn(page, scores)
 
 
+def test_a_seed_shows_on_the_atari_100k_page_once_it_has_played_every_held_out_game():
+    page, scores = atari_100k.PAGE.read_text("utf-8"), pd.read_csv(atari_100k.SCORES)
+    further = scores[scores["agent"] == "Double"].assign(seed=99, final=1e6)
+    assert atari_100k.redrawn(page, pd.concat([scores, further[1:]])) == page
+    assert atari_100k.redrawn(page, pd.concat([scores, further])) != page
+
+
 def test_only_runs_under_its_protocol_join_the_atari_100k_scores():
     atari_100k.require_protocol(zoo.folders()["breakout_100k"])
     with pytest.raises(pe_agents.ConfigError, match=r"Experiment\.steps = \d+, not 100000"):
