@@ -143,7 +143,7 @@ def page_tables(ours: pd.DataFrame) -> dict[str, pd.DataFrame]:
     """By their first cell, which finds each on the page."""
     raw = raw_scores(ours)
     scores = _by_game(human_normalised(raw))
-    leads = [paired(held_out_scores(ours), *pair) for pair in _PAIRS]
+    leads = [paired(game_sets(scores)[_HELD_OUT], *pair) for pair in _PAIRS]
     minutes = ours.groupby("agent")["minutes"].agg(Least="min", Median="median", Most="max")
     return {
         "Interquartile mean": aggregated(scores, _interquartile_mean),
