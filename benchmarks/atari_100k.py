@@ -128,6 +128,16 @@ def paired(scores: pd.DataFrame, agent: str, rival: str) -> dict[str, str]:
     }
 
 
+def by_seed(ours: pd.DataFrame) -> pd.DataFrame:
+    """Swarm's interquartile mean on the held-out games, with no game's seeds averaged."""
+    swarm = ours[ours["agent"] == "Swarm"]
+    seeds = held_out_scores(swarm.assign(agent="Seed " + swarm["seed"].astype(str)))
+    seeds = seeds.filter(like="Seed")
+    pooled = statistics.interquartile_mean(list(seeds.to_numpy())).value
+    columns = {**seeds.apply(_interquartile_mean), f"All {seeds.size} runs": f"{pooled:.3f}"}
+    return pd.DataFrame(columns, ["Swarm, 20 held out"])
+
+
 def beside_the_thesis(ours: pd.DataFrame) -> pd.DataFrame:
     swarm = ours[ours["agent"] == "Swarm"].groupby("environment").mean(numeric_only=True)
     both = swarm.join(_beside(swarm.index, "atari_100k_thesis.csv")).dropna()
@@ -148,6 +158,7 @@ def page_tables(ours: pd.DataFrame) -> dict[str, pd.DataFrame]:
     return {
         "Interquartile mean": aggregated(scores, _interquartile_mean),
         "Mean, median": aggregated(scores, lambda x: f"{x.mean():.2f}, {x.median():.2f}"),
+        "Over single runs": by_seed(ours),
         "Lead of": pd.DataFrame(leads).set_index("Lead of"),
         "Minutes of training": minutes.dropna().map(_raw),
         "Best mean of 100 episodes": beside_the_thesis(ours),
@@ -181,7 +192,7 @@ def _by_game(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _interquartile_mean(games: pd.Series) -> str:
-    """With one seed, only games can be resampled."""
+    """With so few seeds, only games can be resampled."""
     return "{:.3f} ({:.2f}, {:.2f})".format(*statistics.interquartile_mean([games.to_numpy()]))
 
 

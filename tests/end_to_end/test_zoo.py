@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import tensorflow as tf
+from scipy import stats
 
 import pe_agents
 from benchmarks import atari_100k
@@ -102,6 +103,15 @@ def test_a_seed_shows_on_the_atari_100k_page_once_it_has_played_every_held_out_g
     further = scores[scores["agent"] == "Double"].assign(seed=99, final=1e6)
     assert atari_100k.redrawn(page, pd.concat([scores, further[1:]])) == page
     assert atari_100k.redrawn(page, pd.concat([scores, further])) != page
+
+
+def test_the_atari_100k_page_pools_single_runs_without_averaging_a_games_seeds():
+    scores = pd.read_csv(atari_100k.SCORES)
+    raw = scores[scores["agent"] == "Swarm"].pivot(index="environment", columns="seed")["final"]
+    runs = atari_100k.human_normalised(raw.dropna().astype(float)).to_numpy().T
+    table = atari_100k.by_seed(scores).iloc[0]
+    for cell, values in zip(table, [*runs, np.concatenate(runs)], strict=True):
+        assert cell.startswith(f"{stats.trim_mean(values, 0.25):.3f}")
 
 
 def test_only_runs_under_its_protocol_join_the_atari_100k_scores():

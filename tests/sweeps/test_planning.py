@@ -40,7 +40,9 @@ def test_the_atari_100k_sweeps_share_out_the_games_of_the_thesis():
         return set(gin_text.bound_values([f"sweeps/{name}.gin"])["Sweep.envs"])
 
     tuning = {f"ALE/{game}-v5" for game in atari_100k.TUNING_GAMES}
-    assert games("atari_100k_double") == games("atari_100k") - tuning
+    assert (
+        games("atari_100k_double") == games("atari_100k_held_out") == games("atari_100k") - tuning
+    )
     assert games("atari_100k_others") == games("thesis") - games("atari_100k")
 
 
@@ -63,6 +65,7 @@ def test_the_figures_sweeps(names, runs, steps):
     ("name", "runs"),
     [
         ("atari_100k_double", 20),
+        ("atari_100k_held_out", 20),
         ("atari_100k_muon", 8),
         ("atari_100k_others", 23),
         ("atari_100k_tuning", 20),
