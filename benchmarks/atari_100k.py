@@ -3,7 +3,8 @@
 python -m benchmarks.atari_100k [RUNS...]
 
 The finished runs below RUNS first join those scores, and replace any of the same seed. They must
-follow the protocol. A seed shows on the page once it has played every held-out game.
+follow the protocol. So that no run is picked, a further seed shows on the page only once it has
+played a whole set of games.
 """
 
 import re
@@ -105,9 +106,12 @@ def held_out_scores(ours: pd.DataFrame) -> pd.DataFrame:
 
 
 def whole_seeds(ours: pd.DataFrame) -> pd.DataFrame:
-    """The runs of the seeds that have played every held-out game, so that none is picked."""
+    """Each agent's first seed, and the others on each set of games that they have all played."""
     names = ours["agent"] + ", seed " + ours["seed"].astype(str)
-    return ours[names.isin(held_out_scores(ours.assign(agent=names)).columns)]
+    counts = ours["seed"] == ours.groupby("agent")["seed"].transform("min")
+    for games in game_sets(_by_game(raw_scores(ours.assign(agent=names)))).values():
+        counts |= names.isin(games.columns) & ours["environment"].map(_game).isin(games.index)
+    return ours[counts]
 
 
 def aggregated(scores: pd.DataFrame, measure: Callable[[pd.Series], str]) -> pd.DataFrame:
@@ -154,7 +158,8 @@ def page_tables(ours: pd.DataFrame) -> dict[str, pd.DataFrame]:
     raw = raw_scores(ours)
     scores = _by_game(human_normalised(raw))
     leads = [paired(game_sets(scores)[_HELD_OUT], *pair) for pair in _PAIRS]
-    minutes = ours.groupby("agent")["minutes"].agg(Least="min", Median="median", Most="max")
+    held_out = ours[ours["environment"].map(_game).isin(game_sets(scores)[_HELD_OUT].index)]
+    minutes = held_out.groupby("agent")["minutes"].agg(Least="min", Median="median", Most="max")
     return {
         "Interquartile mean": aggregated(scores, _interquartile_mean),
         "Mean, median": aggregated(scores, lambda x: f"{x.mean():.2f}, {x.median():.2f}"),
@@ -188,7 +193,11 @@ def _beside(environments: pd.Index, file: str) -> pd.DataFrame:
 
 
 def _by_game(table: pd.DataFrame) -> pd.DataFrame:
-    return table.rename(index=lambda x: x.removeprefix("ALE/").removesuffix("-v5"))
+    return table.rename(index=_game)
+
+
+def _game(environment: str) -> str:
+    return environment.removeprefix("ALE/").removesuffix("-v5")
 
 
 def _interquartile_mean(games: pd.Series) -> str:

@@ -98,11 +98,20 @@ def test_the_atari_100k_page_shows_the_scores_beside_it():
     assert "| Alien | 12,345.0 |" in atari_100k.redrawn(page, scores)
 
 
-def test_a_seed_shows_on_the_atari_100k_page_once_it_has_played_every_held_out_game():
+def test_a_seed_shows_on_the_atari_100k_page_once_it_has_played_a_whole_set_of_games():
     page, scores = atari_100k.PAGE.read_text("utf-8"), pd.read_csv(atari_100k.SCORES)
     further = scores[scores["agent"] == "Double"].assign(seed=99, final=1e6)
     assert atari_100k.redrawn(page, pd.concat([scores, further[1:]])) == page
     assert atari_100k.redrawn(page, pd.concat([scores, further])) != page
+    pong = scores.query("agent == 'Swarm' and environment == 'ALE/Pong-v5'").assign(seed=1, final=0)
+    assert atari_100k.redrawn(page, pd.concat([scores, pong])) == page
+
+
+def test_the_atari_100k_headlines_follow_the_scores():
+    scores = atari_100k.whole_seeds(pd.read_csv(atari_100k.SCORES))
+    figure = stats.trim_mean(atari_100k.held_out_scores(scores)["Swarm"], 0.25)
+    assert f"**{figure:.2f}**" in atari_100k.PAGE.read_text("utf-8")
+    assert f"[{figure:.2f} of the human score]" in (helpers.ROOT / "README.md").read_text("utf-8")
 
 
 def test_the_atari_100k_page_pools_single_runs_without_averaging_a_games_seeds():

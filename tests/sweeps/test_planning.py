@@ -41,7 +41,9 @@ def test_the_atari_100k_sweeps_share_out_the_games_of_the_thesis():
 
     tuning = {f"ALE/{game}-v5" for game in atari_100k.TUNING_GAMES}
     assert (
-        games("atari_100k_double") == games("atari_100k_held_out") == games("atari_100k") - tuning
+        games("atari_100k_double")
+        == games("atari_100k_second_seed")
+        == games("atari_100k") - tuning
     )
     assert games("atari_100k_others") == games("thesis") - games("atari_100k")
 
@@ -65,7 +67,7 @@ def test_the_figures_sweeps(names, runs, steps):
     ("name", "runs"),
     [
         ("atari_100k_double", 20),
-        ("atari_100k_held_out", 20),
+        ("atari_100k_second_seed", 20),
         ("atari_100k_muon", 8),
         ("atari_100k_others", 23),
         ("atari_100k_tuning", 20),
