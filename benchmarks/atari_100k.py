@@ -108,10 +108,10 @@ def held_out_scores(ours: pd.DataFrame) -> pd.DataFrame:
 def whole_seeds(ours: pd.DataFrame) -> pd.DataFrame:
     """Each agent's first seed, and the others on each set of games that they have all played."""
     names = ours["agent"] + ", seed " + ours["seed"].astype(str)
-    counts = ours["seed"] == ours.groupby("agent")["seed"].transform("min")
+    shown = ours["seed"] == ours.groupby("agent")["seed"].transform("min")
     for games in game_sets(_by_game(raw_scores(ours.assign(agent=names)))).values():
-        counts |= names.isin(games.columns) & ours["environment"].map(_game).isin(games.index)
-    return ours[counts]
+        shown |= names.isin(games.columns) & ours["environment"].map(_game).isin(games.index)
+    return ours[shown]
 
 
 def aggregated(scores: pd.DataFrame, measure: Callable[[pd.Series], str]) -> pd.DataFrame:
@@ -157,9 +157,10 @@ def page_tables(ours: pd.DataFrame) -> dict[str, pd.DataFrame]:
     """By their first cell, which finds each on the page."""
     raw = raw_scores(ours)
     scores = _by_game(human_normalised(raw))
-    leads = [paired(game_sets(scores)[_HELD_OUT], *pair) for pair in _PAIRS]
-    held_out = ours[ours["environment"].map(_game).isin(game_sets(scores)[_HELD_OUT].index)]
-    minutes = held_out.groupby("agent")["minutes"].agg(Least="min", Median="median", Most="max")
+    held_out = game_sets(scores)[_HELD_OUT]
+    leads = [paired(held_out, *pair) for pair in _PAIRS]
+    timed = ours[ours["environment"].map(_game).isin(held_out.index)]
+    minutes = timed.groupby("agent")["minutes"].agg(Least="min", Median="median", Most="max")
     return {
         "Interquartile mean": aggregated(scores, _interquartile_mean),
         "Mean, median": aggregated(scores, lambda x: f"{x.mean():.2f}, {x.median():.2f}"),
